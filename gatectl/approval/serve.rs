@@ -186,7 +186,7 @@ pub fn run(args: Args) -> Result<u8> {
     log.open()?.append("serve", &json!({"operators": args.operator, "operator_groups": args.operator_group}))?;
     warn(format!("serving on {}, log {}", args.socket.display(), printable(&log.path)));
 
-    let daemon = Daemon { office: Office::new(to_text(state.join("approvals")), Some(log)), args };
+    let daemon = Daemon { office: Office::new(to_text(state.join("approvals")), Some(log)).lasting(), args };
     let (mut clients, mut chunk) = (VecDeque::<Client>::new(), vec![0; 64 << 10]);
     loop {
         let wanted = |client: &Client| if client.is_answered { PollFlags::POLLOUT } else { PollFlags::POLLIN };

@@ -52,31 +52,43 @@ pub(crate) fn open_private(options: &mut OpenOptions, path: &Path) -> io::Result
     if file.as_raw_fd() > 2 { Ok(file) } else { file.try_clone() }
 }
 
-/// The head file, locked for as long as this lives.
+/// Takes a lock on `file` by `try_lock`, or gives up after some seconds.
+pub fn wait_for_lock(file: &File, try_lock: fn(&File) -> Result<(), TryLockError>) -> io::Result<()> {
+    let (mut started, mut pause) = (None, Duration::from_micros(50));
+    loop {
+        match try_lock(file) {
+            Ok(()) => return Ok(()),
+            Err(TryLockError::Error(error)) => return Err(error),
+            Err(TryLockError::WouldBlock) if started.get_or_insert_with(Instant::now).elapsed() > LOCK_DEADLINE => {
+                let seconds = LOCK_DEADLINE.as_secs();
+                let message = format!("another process has held its lock for {seconds} seconds; it may be stopped");
+                return Err(io::Error::new(io::ErrorKind::TimedOut, message));
+            }
+            Err(TryLockError::WouldBlock) => std::thread::sleep(pause),
+        }
+        pause = (pause * 2).min(Duration::from_millis(5));
+    }
+}
+
+/// The head file. Dropping it lets go of its lock.
 pub(crate) struct Head(File);
 
 impl Head {
     pub fn lock(log: &Path) -> io::Result<Head> {
-        Head::wait(open_private(File::options().read(true).write(true).create(true), &head_path(log))?, File::try_lock)
+        let file = open_private(File::options().read(true).write(true).create(true), &head_path(log))?;
+        wait_for_lock(&file, File::try_lock).map(|()| Head(file))
     }
 
-    fn wait(file: File, try_lock: fn(&File) -> Result<(), TryLockError>) -> io::Result<Head> {
-        let (mut started, mut pause) = (None, Duration::from_micros(50));
-        loop {
-            match try_lock(&file) {
-                Ok(()) => return Ok(Head(file)),
-                Err(TryLockError::Error(error)) => return Err(error),
-                Err(TryLockError::WouldBlock) if started.get_or_insert_with(Instant::now).elapsed() > LOCK_DEADLINE => {
-                    let message = format!(
-                        "another process has held its lock for {} seconds; it may be stopped",
-                        LOCK_DEADLINE.as_secs()
-                    );
-                    return Err(io::Error::new(io::ErrorKind::TimedOut, message));
-                }
-                Err(TryLockError::WouldBlock) => std::thread::sleep(pause),
-            }
-            pause = (pause * 2).min(Duration::from_millis(5));
-        }
+    pub fn try_lock(&self) -> bool {
+        self.0.try_lock().is_ok()
+    }
+
+    pub fn unlock(&self) -> io::Result<()> {
+        self.0.unlock()
+    }
+
+    pub fn metadata(&self) -> io::Result<fs::Metadata> {
+        self.0.metadata()
     }
 
     /// The last record that was appended, and the current file's length after it.
@@ -126,9 +138,8 @@ pub struct Opened {
 /// Finds the segments of `log` and its head, while no writer is part-way through an append.
 pub fn open_chain(log: &Path) -> io::Result<Opened> {
     // A stopped writer must not keep the log from being read.
-    let lock = File::open(head_path(log))
-        .ok()
-        .map(|file| file.try_clone().and_then(|copy| Head::wait(copy, File::try_lock_shared)).unwrap_or(Head(file)));
+    let lock =
+        File::open(head_path(log)).ok().inspect(|file| drop(wait_for_lock(file, File::try_lock_shared))).map(Head);
     let part = |path: PathBuf, last_seq: Option<u64>, held: Option<File>| {
         let metadata = fs::metadata(&path)?;
         let length = if metadata.is_file() { metadata.len() } else { u64::MAX };

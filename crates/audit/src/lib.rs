@@ -10,10 +10,12 @@ mod line;
 mod redact;
 mod scan;
 mod verify;
+mod writer;
 
 pub use append::{AppendError, Log, Receipt};
-pub use files::{Opened, Part, head_path, open_chain, segments};
+pub use files::{Opened, Part, head_path, open_chain, segments, wait_for_lock};
 pub use key::{Key, KeyError};
 pub use line::{Link, MOST_RECORD_BYTES, VERSION};
 pub use redact::Redactor;
 pub use verify::{Fault, Kind, Summary, Verifier};
+pub use writer::{Resting, Writer};

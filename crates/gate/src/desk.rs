@@ -55,6 +55,14 @@ impl Desk {
         }
     }
 
+    /// See [`Office::lasting`].
+    pub fn lasting(self) -> Desk {
+        match self {
+            Desk::Local(office, peer) => Desk::Local(office.lasting(), peer),
+            remote => remote,
+        }
+    }
+
     /// Appends to the chain.
     pub fn record(&self, event: &str, fields: &impl Serialize, is_noteworthy: bool) -> Result<Receipt, Error> {
         let mut json = Vec::with_capacity(1024);

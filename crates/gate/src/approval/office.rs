@@ -1,10 +1,11 @@
 //! The keeper of a log and of approvals. It is the same code in a caller's process and in `gatectl serve`.
 
 use std::io;
+use std::sync::Mutex;
 
 use serde::Serialize;
 use serde_json::json;
-use shimgate_audit::Receipt;
+use shimgate_audit::{Receipt, Resting, Writer};
 
 use super::feed::Feed;
 use super::passes::Passes;
@@ -44,11 +45,18 @@ pub struct Office {
     dir: String,
     /// An operator's own office has none: each answer goes to the chain that its request went to.
     log: Option<LogPlace>,
+    /// Where a lasting office keeps that log open between records.
+    resting: Option<Box<Mutex<Option<Resting>>>>,
 }
 
 impl Office {
     pub fn new(dir: String, log: Option<LogPlace>) -> Office {
-        Office { dir, log }
+        Office { dir, log, resting: None }
+    }
+
+    /// For a process that writes many records. It must not fork afterwards, since the child would share its lock.
+    pub fn lasting(self) -> Office {
+        Office { resting: Some(Box::default()), ..self }
     }
 
     fn feed(&self) -> Feed {
@@ -57,7 +65,14 @@ impl Office {
 
     /// `fields` is a JSON object with at least one key.
     pub fn record(&self, peer: &Peer, event: &str, fields: &[u8], is_noteworthy: bool) -> Result<Receipt, Error> {
-        let receipt = append(self.log.as_ref(), peer, event, fields)?;
+        let resting = || self.resting.as_ref()?.lock().ok();
+        let resumed = resting().and_then(|mut own| own.take()).and_then(Resting::resume);
+        let mut writer = resumed.map_or_else(|| lock(self.log.as_ref()), Ok)?;
+        let receipt = append(&mut writer, peer, event, fields)?;
+        match resting() {
+            Some(mut own) => *own = writer.rest(),
+            None => drop(writer),
+        }
         if is_noteworthy {
             self.feed().add(event, fields);
         }
@@ -89,13 +104,16 @@ impl Office {
     }
 }
 
-fn append(log: Option<&LogPlace>, peer: &Peer, event: &str, fields: &[u8]) -> Result<Receipt, Error> {
-    let log = log.ok_or_else(|| Error::Refused("there is no log to write to".into()))?.open()?;
+fn lock(log: Option<&LogPlace>) -> Result<Writer, Error> {
+    Ok(log.ok_or_else(|| Error::Refused("there is no log to write to".into()))?.open()?.lock()?)
+}
+
+fn append(writer: &mut Writer, peer: &Peer, event: &str, fields: &[u8]) -> Result<Receipt, Error> {
     if !peer.is_verified {
-        return Ok(log.append_json(event, fields)?);
+        return Ok(writer.append(event, fields)?);
     }
     let stamp = format!(r#","peer":{{"uid":{},"pid":{}}}}}"#, peer.uid, peer.pid);
-    Ok(log.append_json(event, &[&fields[..fields.len() - 1], stamp.as_bytes()].concat())?)
+    Ok(writer.append(event, &[&fields[..fields.len() - 1], stamp.as_bytes()].concat())?)
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -120,7 +138,8 @@ struct Session<'s> {
 impl Session<'_> {
     fn note(&self, entry: &Entry, event: &str, fields: &impl Serialize) -> Result<(), Failure> {
         let log = entry.log.as_ref().or(self.office.log.as_ref());
-        Ok(append(log, self.peer, event, &serde_json::to_vec(fields).map_err(io::Error::from)?).map(drop)?)
+        Ok(append(&mut lock(log)?, self.peer, event, &serde_json::to_vec(fields).map_err(io::Error::from)?)
+            .map(drop)?)
     }
 
     /// Logs that an entry ends, and removes it.

@@ -1,10 +1,10 @@
 //! Requests and grants on disk: `KEY.json` for each, and `KEY.request` with all that an operator is shown.
 
-use std::fs::{self, DirBuilder, File, TryLockError};
+use std::fs::{self, DirBuilder, File};
 use std::io;
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, SystemTime};
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -13,7 +13,6 @@ use super::passes::Passes;
 use super::{Request, Summary};
 use crate::LogPlace;
 
-const LOCK_DEADLINE: Duration = Duration::from_secs(5);
 /// A waiting caller, or a watching operator, that has been silent for this long is gone.
 const SILENCE: Duration = Duration::from_secs(2);
 
@@ -65,17 +64,8 @@ pub(super) struct Store {
 impl Store {
     pub fn lock(dir: PathBuf) -> io::Result<Store> {
         make_private(&dir)?;
-        let (lock, started) = (File::open(&dir)?, Instant::now());
-        loop {
-            match lock.try_lock() {
-                Ok(()) => return Ok(Store { dir, _lock: lock }),
-                Err(TryLockError::Error(error)) => return Err(error),
-                Err(_) if started.elapsed() > LOCK_DEADLINE => {
-                    return Err(io::Error::other("another process holds their lock, and may be stopped"));
-                }
-                Err(_) => std::thread::sleep(Duration::from_millis(2)),
-            }
-        }
+        let lock = File::open(&dir)?;
+        shimgate_audit::wait_for_lock(&lock, File::try_lock).map(|()| Store { dir, _lock: lock })
     }
 
     fn path(&self, key: &str, ending: &str) -> PathBuf {
