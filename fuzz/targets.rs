@@ -117,7 +117,8 @@ fn snapshot(bytes: &[u8]) {
     if let Some(decision) = book.ok().and_then(|book| decide_by(&book, line, Way::Link)) {
         assert_eq!(decision.reasons, decide(&PLAIN, line).reasons);
     }
-    let whole = snapshot::encode(1, 1, &Settings::default(), Table(&PLAIN.table), Table(&PLAIN.table));
+    let (start, end) = snapshot::encode(1, 1, &Settings::default(), Table(&PLAIN.table), Table(&PLAIN.table));
+    let whole = [&start, end].concat();
     let file = edited(&whole, bytes);
     std::fs::write(SCRATCH.join(layout::SNAPSHOT), &file).unwrap();
     // Its time is only a short cut to the checksum.

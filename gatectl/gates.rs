@@ -1,6 +1,7 @@
 //! Making gates on disk.
 
 use std::fs::{self, File};
+use std::io::Write;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -123,13 +124,12 @@ impl Plan {
         let lock = File::open(dir)?;
         lock.lock()?;
         let shim = stage_shim(dir)?;
-        let modified = SystemTime::UNIX_EPOCH.elapsed()?.as_secs();
-        let (path, bytes) =
-            (dir.join(layout::SNAPSHOT), snapshot::encode(BUILD, modified, &settings, Table(&compiled.table), BUILTIN));
-        let staged = files::stage(&path, &bytes, 0o644)?;
-        staged.as_file().set_modified(SystemTime::UNIX_EPOCH + Duration::from_secs(modified))?;
-        files::replace(&dir.join(PLAN), &serde_json::to_vec_pretty(self)?, 0o644)?;
-        files::commit(staged.into_temp_path(), &path)?;
+        let snapshot = stage_snapshot(dir, &settings, Table(&compiled.table))?;
+        let plan = serde_json::to_vec_pretty(self)?;
+        if !fs::read(dir.join(PLAN)).is_ok_and(|old| old == plan) {
+            files::replace(&dir.join(PLAN), &plan, 0o644)?;
+        }
+        snapshot.map_or(Ok(()), |snapshot| files::commit(snapshot, &dir.join(layout::SNAPSHOT)))?;
         shim.map_or(Ok(()), |shim| files::commit(shim, &dir.join(layout::SHIM)))?;
 
         links::update(self, dir, links::Stale::Remove)?;
@@ -226,6 +226,19 @@ pub fn prepare_log(place: &LogPlace) -> Result<()> {
         Ok(File::options().append(true).create(true).mode(0o600).open(&log)?)
     });
     usable.map(drop).with_context(|| format!("cannot write the audit log {}", log.display()))
+}
+
+/// A new snapshot, unless the gate has that one already.
+fn stage_snapshot(dir: &Path, settings: &Settings, policy: Table) -> Result<Option<tempfile::TempPath>> {
+    if snapshot::is_in_place(dir, BUILD, settings, policy, BUILTIN) {
+        return Ok(None);
+    }
+    let (path, modified) = (dir.join(layout::SNAPSHOT), SystemTime::UNIX_EPOCH.elapsed()?.as_secs());
+    let (start, end) = snapshot::encode(BUILD, modified, settings, policy, BUILTIN);
+    let mut staged = files::stage(&path, &start, 0o644)?;
+    staged.write_all(end).with_context(|| format!("cannot write {}", path.display()))?;
+    staged.as_file().set_modified(SystemTime::UNIX_EPOCH + Duration::from_secs(modified))?;
+    Ok(Some(staged.into_temp_path()))
 }
 
 /// A copy of the shim that came with this `gatectl`, unless the gate has that already.

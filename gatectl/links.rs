@@ -1,16 +1,17 @@
 //! The links in a gate's `bin`, and keeping up with tools that are installed while a run lasts.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::ffi::OsString;
-use std::fs;
+use std::collections::{HashMap, HashSet};
+use std::ffi::{OsStr, OsString};
+use std::fs::{self, DirEntry, File};
 use std::io::ErrorKind;
-use std::os::unix::fs::symlink;
+use std::os::unix::fs::{DirEntryExt, symlink};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result};
+use nix::fcntl::AtFlags;
 use nix::sys::signal::kill;
-use nix::unistd::{AccessFlags, Pid, access};
+use nix::unistd::{AccessFlags, Pid, access, faccessat, linkat};
 use shimgate_gate::{layout, to_path};
 
 use crate::gates::Plan;
@@ -30,50 +31,65 @@ pub fn is_program(path: &Path) -> bool {
     access(path, AccessFlags::X_OK).is_ok() && path.is_file()
 }
 
-fn names(directory: &Path) -> impl Iterator<Item = OsString> + use<> {
-    fs::read_dir(directory).into_iter().flatten().flatten().map(|entry| entry.file_name())
+/// The programs in `directory` that are not `known` already.
+fn programs(directory: &Path, known: impl Fn(&OsStr) -> bool) -> Vec<OsString> {
+    let Ok(open) = File::open(directory) else { return Vec::new() };
+    let is_program = |entry: &DirEntry, name: &OsStr| {
+        faccessat(&open, name, AccessFlags::X_OK, AtFlags::empty()).is_ok()
+            && (entry.file_type().is_ok_and(|kind| kind.is_file()) || entry.path().is_file())
+    };
+    let entries = fs::read_dir(directory).into_iter().flatten().flatten().map(|entry| (entry.file_name(), entry));
+    entries.filter(|(name, entry)| !known(name) && is_program(entry, name)).map(|(name, _)| name).collect()
 }
 
-pub fn update(plan: &Plan, dir: &Path, stale: Stale) -> Result<()> {
-    let (bin, shim) = (dir.join(layout::BIN), Path::new("..").join(layout::SHIM));
-    let mut directories: Vec<PathBuf> =
-        plan.real_path.iter().filter_map(|directory| to_path(directory).canonicalize().ok()).collect();
-    let mut seen = BTreeSet::new();
-    directories.retain(|directory| seen.insert(directory.clone()));
-
-    let present: BTreeSet<OsString> = names(&bin).collect();
-    let mut wanted: BTreeMap<OsString, PathBuf> =
-        plan.tools.iter().flatten().map(|name| (name.into(), shim.clone())).collect();
-    for directory in directories.iter().filter(|_| plan.tools.is_none()) {
-        for name in names(directory).filter(|name| name != layout::SHIM) {
-            if !wanted.contains_key(&name)
-                && (stale == Stale::Keep && present.contains(&name) || is_program(&directory.join(&name)))
-            {
-                wanted.insert(name, shim.clone());
-            }
-        }
+/// Each link that the gate should have, and its target if that is not the shim. The names in `known` are left out.
+fn wanted(plan: &Plan, known: impl Fn(&OsStr) -> bool) -> HashMap<OsString, Option<PathBuf>> {
+    let mut wanted: HashMap<_, _> = plan.tools.iter().flatten().map(|name| (name.into(), None)).collect();
+    let mut seen = HashSet::new();
+    let directories = plan.real_path.iter().filter_map(|directory| to_path(directory).canonicalize().ok());
+    for directory in directories.filter(|directory| plan.tools.is_none() && seen.insert(directory.clone())) {
+        let found = programs(&directory, |name| name == layout::SHIM || wanted.contains_key(name) || known(name));
+        wanted.extend(found.into_iter().map(|name| (name, None)));
     }
     for name in &plan.except {
-        wanted.remove(&OsString::from(name));
+        wanted.remove(OsStr::new(name));
         let real = plan.real_path.iter().map(|directory| to_path(directory).join(name)).find(|path| is_program(path));
-        wanted.extend(real.filter(|_| plan.tools.is_none()).map(|real| (name.into(), real)));
+        wanted.extend(real.filter(|_| plan.tools.is_none()).map(|real| (name.into(), Some(real))));
     }
-    wanted.extend(
-        plan.android_sdk.iter().flat_map(|sdk| sdk::gated_tools(sdk)).map(|(name, _)| (name.into(), shim.clone())),
-    );
+    wanted.extend(plan.android_sdk.iter().flat_map(|sdk| sdk::gated_tools(sdk)).map(|(name, _)| (name.into(), None)));
+    wanted.retain(|name, _| !known(name));
+    wanted
+}
 
-    for name in present.iter().filter(|_| stale == Stale::Remove) {
-        let link = bin.join(name);
-        if link.read_link().ok().as_ref() == wanted.get(name) {
+/// The links to the shim are hard links of one symbolic link where they can be, so that a new one takes no inode and
+/// one reading checks them all.
+pub fn update(plan: &Plan, dir: &Path, stale: Stale) -> Result<()> {
+    let (bin, shim) = (dir.join(layout::BIN), Path::new("..").join(layout::SHIM));
+    let open = File::open(&bin).with_context(|| format!("cannot read {}", bin.display()))?;
+    let present: HashMap<OsString, u64> =
+        fs::read_dir(&bin)?.flatten().map(|entry| (entry.file_name(), entry.ino())).collect();
+    let mut wanted = wanted(plan, |name| stale == Stale::Keep && present.contains_key(name));
+    let (mut targets, mut model) = (HashMap::new(), None);
+    for (name, inode) in present.iter().filter(|_| stale == Stale::Remove) {
+        let target = targets.entry(inode).or_insert_with(|| bin.join(name).read_link().ok());
+        if wanted.get(name).is_some_and(|own| Some(own.as_ref().unwrap_or(&shim)) == target.as_ref()) {
             wanted.remove(name);
         } else {
-            fs::remove_file(&link).with_context(|| format!("cannot remove {}", link.display()))?;
+            fs::remove_file(bin.join(name)).with_context(|| format!("cannot remove {}", bin.join(name).display()))?;
         }
     }
-    for (name, target) in wanted.iter().filter(|(name, _)| stale == Stale::Remove || !present.contains(*name)) {
-        let made = symlink(target, bin.join(name))
-            .or_else(|error| if error.kind() == ErrorKind::AlreadyExists { Ok(()) } else { Err(error) });
-        made.with_context(|| format!("cannot link {}", bin.join(name).display()))?;
+    for (name, target) in &wanted {
+        let like = |model: &OsString| linkat(&open, &**model, &open, &**name, AtFlags::empty()).is_ok();
+        if target.is_none() && model.is_some_and(like) {
+            continue;
+        }
+        match symlink(target.as_ref().unwrap_or(&shim), bin.join(name)) {
+            Ok(()) if target.is_none() => model = Some(name),
+            Err(error) if error.kind() != ErrorKind::AlreadyExists => {
+                return Err(error).with_context(|| format!("cannot link {}", bin.join(name).display()));
+            }
+            _ => {}
+        }
     }
     Ok(())
 }

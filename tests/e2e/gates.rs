@@ -148,3 +148,22 @@ fn a_scrubbed_environment_is_judged_as_the_tool_will_see_it() {
     sandbox.gate("--preset read_only").call("git log").envs(variables).run().exits(126).says("$GIT_PAGER");
     assert!(!sandbox.read(&sandbox.log).contains("hunter2") && !sandbox.read(&sandbox.log).contains("evil"));
 }
+
+#[test]
+fn sync_mends_what_differs_and_leaves_the_rest() {
+    use std::os::unix::fs::{FileExt, MetadataExt, symlink};
+    let sandbox = Sandbox::new();
+    let gate = sandbox.gate("");
+    let (snapshot, cat) = (gate.dir.join("snapshot"), gate.bin().join("cat"));
+    let before = snapshot.metadata().unwrap();
+    std::fs::remove_file(&cat).and_then(|()| symlink("/bin/cat", &cat)).unwrap();
+    sandbox.gatectl("sync").run().ok();
+    gate.call("cat .env").run().exits(75);
+    assert_eq!(snapshot.metadata().unwrap().ino(), before.ino());
+
+    let whole = std::fs::read(&snapshot).unwrap();
+    let file = std::fs::File::options().write(true).open(&snapshot).unwrap();
+    file.write_all_at(b"damage", before.len() - 6).and_then(|()| file.set_modified(before.modified()?)).unwrap();
+    sandbox.gatectl("sync").run().ok();
+    assert!(std::fs::read(&snapshot).unwrap()[24..] == whole[24..]);
+}

@@ -7,7 +7,8 @@
 //! A call checks each table entry that it uses. The file's time is in the header too, so any later change shows at
 //! no cost, and the whole file is then checked against the checksum.
 
-use std::fs::File;
+use std::fs::{File, Metadata};
+use std::io;
 use std::ops::Range;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -17,7 +18,7 @@ use serde::{Deserialize, Serialize};
 use shimgate_audit::{Key, KeyError, Log};
 use shimgate_engine::Rulebook;
 use shimgate_engine::policy::Handling;
-use shimgate_engine::table::{Damaged, Table, TableBuilder, checksum};
+use shimgate_engine::table::{Damaged, Table, TableBuilder, checksum, checksum_of_parts};
 
 use crate::{layout, sys, to_path};
 
@@ -63,14 +64,34 @@ pub struct Error {
     problem: String,
 }
 
-/// `build` identifies the release, and the file has to be given the time `modified`, in seconds.
-pub fn encode(build: u64, modified: u64, settings: &Settings, policy: Table, catalog: Table) -> Vec<u8> {
+/// The file's bytes, in two parts so that the catalog is not copied. `build` identifies the release, and the file has
+/// to be given the time `modified`, in seconds.
+pub fn encode<'c>(
+    build: u64,
+    modified: u64,
+    settings: &Settings,
+    policy: Table,
+    catalog: Table<'c>,
+) -> (Vec<u8>, &'c [u8]) {
     let mut own = TableBuilder::default();
     own.insert(SETTINGS, settings);
     let tables = [&own.finish()[..], policy.0, catalog.0];
-    let body =
-        [&tables.map(|table| (table.len() as u64).to_le_bytes()).concat(), tables[0], tables[1], tables[2]].concat();
-    [&MAGIC[..], &[build, modified, checksum(&body)].map(u64::to_le_bytes).concat(), &body].concat()
+    let body = [&tables.map(|table| (table.len() as u64).to_le_bytes()).concat(), tables[0], tables[1]].concat();
+    let header = [build, modified, checksum_of_parts(&[&body, catalog.0])].map(u64::to_le_bytes).concat();
+    ([&MAGIC[..], &header, &body].concat(), catalog.0)
+}
+
+/// Whether the gate in `dir` has exactly this snapshot already.
+pub fn is_in_place(dir: &Path, build: u64, settings: &Settings, policy: Table, catalog: Table) -> bool {
+    let Ok((bytes, metadata)) = map(dir) else { return false };
+    let (start, end) = encode(build, metadata.mtime() as u64, settings, policy, catalog);
+    metadata.mtime_nsec() == 0 && bytes.split_at_checked(start.len()) == Some((&start, end))
+}
+
+fn map(dir: &Path) -> io::Result<(Mmap, Metadata)> {
+    let file = File::open(dir.join(layout::SNAPSHOT))?;
+    let metadata = file.metadata()?;
+    Ok((sys::map(&file, metadata.len() as usize)?, metadata))
 }
 
 pub struct Gate {
@@ -83,11 +104,7 @@ pub struct Gate {
 impl Gate {
     pub fn open(dir: &Path, build: u64) -> Result<Gate, Error> {
         let failed = |problem: &str| Error { dir: dir.to_owned(), problem: problem.into() };
-        let mapped = File::open(dir.join(layout::SNAPSHOT)).and_then(|file| {
-            let metadata = file.metadata()?;
-            Ok((sys::map(&file, metadata.len() as usize)?, metadata))
-        });
-        let (bytes, metadata) = mapped.map_err(|error| failed(&error.to_string()))?;
+        let (bytes, metadata) = map(dir).map_err(|error| failed(&error.to_string()))?;
         let damaged = || failed("it is damaged");
         let header = bytes.first_chunk::<HEADER>().filter(|header| header.starts_with(MAGIC)).ok_or_else(damaged)?;
         let [_, made_by, modified, sum, lengths @ ..] =
