@@ -29,7 +29,7 @@ pub fn options(text: &str, global: bool) -> Result<Vec<Opt>, String> {
             return Err(format!("`{spec}` is not an option, or would match every option"));
         }
         let values = roles.into_iter().flat_map(|roles| roles.split(',')).map(role).collect::<Result<_, _>>()?;
-        Ok(Opt { names: names.into(), values, optional: optional.is_some(), global })
+        Ok(Opt { names: names.into(), values, optional: optional.is_some(), global, has_prefix: names.contains('*') })
     };
     text.split_whitespace().map(option).collect()
 }

@@ -64,7 +64,7 @@ impl Parsed {
     pub fn given<'p>(&'p self, level: usize, names: &'p str) -> impl Iterator<Item = &'p Given> {
         self.options.iter().filter(move |given| {
             (given.level == level || given.level < level && given.opt().global)
-                && names.split(' ').any(|name| given.opt().is_named(name))
+                && names.split_ascii_whitespace().any(|name| given.opt().is_named(name))
         })
     }
 
@@ -208,7 +208,7 @@ impl<'a> Parser<'a> {
     }
 
     fn named(&self, name: &str) -> Option<Found> {
-        self.visible().find(|(_, opt)| !name.ends_with('*') && opt.is_named(name)).map(|(found, _)| found)
+        self.visible().find(|(_, opt)| opt.is_named(name)).filter(|_| !name.ends_with('*')).map(|(found, _)| found)
     }
 
     fn abbreviated(&self, start: &str) -> Option<Found> {
@@ -225,6 +225,7 @@ impl<'a> Parser<'a> {
     fn by_prefix(&self, word: &str) -> Option<(Found, usize)> {
         let prefixes = self
             .visible()
+            .filter(|(_, opt)| opt.has_prefix)
             .flat_map(|(found, opt)| opt.names().filter_map(move |name| Some((found, name.strip_suffix('*')?))));
         prefixes
             .filter(|(_, prefix)| word.starts_with(prefix))

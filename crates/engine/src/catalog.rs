@@ -110,6 +110,8 @@ pub struct Opt {
     pub optional: bool,
     /// Subcommands take it too.
     pub global: bool,
+    /// One of its names ends in `*`.
+    pub has_prefix: bool,
 }
 
 impl Opt {
@@ -118,7 +120,7 @@ impl Opt {
     }
 
     pub fn is_named(&self, name: &str) -> bool {
-        self.names().any(|own| own == name)
+        self.names.as_bytes().split(|&byte| byte == b'|').any(|own| own == name.as_bytes())
     }
 }
 

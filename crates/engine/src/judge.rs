@@ -101,13 +101,12 @@ fn verdict<'r>(policy: &Policy, effect: Effect, by_preset: Level, rules: &[&'r R
 }
 
 fn explain(policy: &Policy, finding: &Finding, rule: Option<&Rule>) -> Reason {
-    let target = finding.target.as_ref().map_or(String::new(), |target| format!(": {target}"));
-    let because =
-        rule.filter(|rule| !rule.because.is_empty()).map_or(String::new(), |rule| format!(" ({})", rule.because));
+    let target = finding.target.as_ref().map_or(["", ""], |target| [": ", target]);
+    let because = rule.filter(|rule| !rule.because.is_empty()).map_or([""; 3], |rule| [" (", &rule.because, ")"]);
     Reason {
-        rule: rule.map_or_else(|| format!("{}:{}", policy.preset.name, finding.effect), |rule| rule.name.clone()),
+        rule: rule.map_or_else(|| [&policy.preset.name, ":", finding.effect.name()].concat(), |rule| rule.name.clone()),
         layer: rule.map_or(Layer::Preset, |rule| rule.layer),
-        message: format!("{}{target}{because}", finding.why()),
+        message: [finding.why(), target[0], target[1], because[0], because[1], because[2]].concat(),
         level: finding.level,
         argument: finding.argument.clone(),
         instead: Some(finding.instead.clone()).filter(|instead| !instead.is_empty()),

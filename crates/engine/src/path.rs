@@ -1,5 +1,6 @@
 //! Paths as the operating system will read them.
 
+use std::borrow::Cow;
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 
@@ -27,6 +28,10 @@ pub(crate) fn ancestors(path: &str) -> impl Iterator<Item = &str> {
 
 /// `path` without `.`, `..` and repeated slashes, by its text alone.
 pub fn lexical(path: &str) -> String {
+    let is_tidy = |pair: &[u8]| pair[0] != b'/' || !matches!(pair[1], b'/' | b'.');
+    if path.starts_with('/') && !path.ends_with('/') && path.as_bytes().windows(2).all(is_tidy) {
+        return path.to_owned();
+    }
     let (absolute, mut kept) = (path.starts_with('/'), Vec::new());
     for component in path.split('/') {
         match component {
@@ -115,31 +120,37 @@ impl<'a> Files<'a> {
         let mut done = if path.starts_with('/') { String::new() } else { directory.trim_end_matches('/').to_owned() };
         // A trailing slash makes the kernel follow a link at the end.
         let follow_last = follow_last || path.ends_with('/');
-        let components =
-            |path: &str| path.rsplit('/').filter(|part| !part.is_empty()).map(str::to_owned).collect::<Vec<_>>();
-        let (mut pending, mut entry, mut links) = (components(path), Entry::Directory, 0);
+        let (mut pending, mut at, mut entry, mut links) = (Cow::Borrowed(path), 0, Entry::Directory, 0);
         // How many components at the end of `done` do not exist.
         let mut missing = 0usize;
-        while let Some(component) = pending.pop().filter(|_| !self.exhausted()) {
+        done.reserve(path.len() + 1);
+        while at < pending.len() && !self.exhausted() {
+            let length = pending.as_bytes()[at..].iter().position(|&byte| byte == b'/').unwrap_or(pending.len() - at);
+            let (component, rest) = pending[at..].split_at(length);
             let parent = done.len();
-            if component == ".." {
-                done.truncate(done.rfind('/').unwrap_or(0));
-                missing = missing.saturating_sub(1);
-                entry = if missing == 0 { Entry::Directory } else { Entry::Missing };
-            } else if component != "." {
-                done.extend(["/", &component]);
-                entry = if missing > 0 && self.charge(1) { Entry::Missing } else { self.entry(&done) };
-                missing += usize::from(entry == Entry::Missing);
+            at += length + 1;
+            match component {
+                "" | "." => continue,
+                ".." => {
+                    done.truncate(done.rfind('/').unwrap_or(0));
+                    missing = missing.saturating_sub(1);
+                    entry = if missing == 0 { Entry::Directory } else { Entry::Missing };
+                }
+                _ => {
+                    done.push('/');
+                    done.push_str(component);
+                    entry = if missing > 0 && self.charge(1) { Entry::Missing } else { self.entry(&done) };
+                    missing += usize::from(entry == Entry::Missing);
+                }
             }
             if let Entry::Link(target) = &entry
-                && (follow_last || !pending.is_empty())
+                && (follow_last || !rest.is_empty())
                 && links < limits::LINKS
             {
                 links += 1;
                 self.charge(target.matches('/').count());
                 done.truncate(if target.starts_with('/') { 0 } else { parent });
-                pending.append(&mut components(target));
-                entry = Entry::Directory;
+                (pending, at, entry) = ([target, rest].concat().into(), 0, Entry::Directory);
             }
         }
         Resolved { path: if done.is_empty() { "/".into() } else { done }, entry }

@@ -19,6 +19,9 @@ fn carried(character: char) -> Option<u8> {
 
 /// Any bytes as text; [`to_bytes`] gives them back.
 pub fn from_bytes(bytes: &[u8]) -> String {
+    if let Some(text) = str::from_utf8(bytes).ok().filter(|text| text.is_ascii()) {
+        return text.to_owned();
+    }
     let mut text = String::with_capacity(bytes.len());
     for chunk in bytes.utf8_chunks() {
         if chunk.valid().is_ascii() {

@@ -78,8 +78,8 @@ impl Analysis<'_> {
             }
             return;
         };
-        let named = path::lexical(&path::join(dir, &word.text));
-        let climbs = word.text.split('/').any(|component| component == "..");
+        let named = if word.text == "." { dir.to_owned() } else { path::lexical(&path::join(dir, &word.text)) };
+        let climbs = word.text.as_bytes().split(|&byte| byte == b'/').any(|component| component == b"..");
         if !climbs && !access.unlinks() && self.is_free(&named) {
             return;
         }
