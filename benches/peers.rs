@@ -59,12 +59,7 @@ fn main() {
         works
     });
 
-    let mut times = vec![Vec::new(); cases.len()];
-    for round in 0..ROUNDS {
-        for at in (0..times.len()).map(|step| (step + round) % cases.len()).collect::<Vec<_>>() {
-            times[at].push(printed_number(&mut cases[at].1).expect("a time"));
-        }
-    }
+    let times = common::turns(&mut cases, ROUNDS, |(_, command)| printed_number(command).expect("a time"));
     drop(kintsugi);
     println!("Wall time of `git -C . status`: medians of {ROUNDS} interleaved rounds of 200 calls\n");
     println!("| | Time | Against the tool alone | Against shimgate |\n|---|---|---|---|");

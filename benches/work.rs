@@ -4,7 +4,7 @@ mod common;
 
 use std::process::Stdio;
 
-use common::{Bench, Clock, median, printed_number, ratio, rounds, succeed};
+use common::{Bench, Clock, median, printed_number, ratio, rounds, succeed, turns};
 use serde_json::json;
 
 const SOURCES: usize = 40;
@@ -42,7 +42,7 @@ fn main() {
     println!("| Work | No gate | PATH | Supervised | Supervised, against PATH |\n|---|---|---|---|---|");
     for (name, script, count) in [
         ("`./configure && make`", "./configure && make clean && make", 7),
-        ("`make -j4`", "make clean && make -j4", 15),
+        ("`make -j4`", "make clean && make -j4", 41),
     ] {
         let times = rounds(
             &mut [None, Some("--no-supervise"), Some("--supervise")].map(|level| shell(level, script)),
@@ -55,9 +55,19 @@ fn main() {
         println!("| {name} | {:.2} s | {} |", median(bare.iter().copied()), ratios.join(" | "));
     }
 
-    let crowd = "for n in $(seq 64); do ../../launch -n /usr/bin/true & done; wait; awk '/VmHWM/ { print $2 }' /proc/$PPID/status";
-    let peak = printed_number(&mut shell(Some("--supervise"), crowd)).expect("its memory") * 1024.0 / 1e6;
-    println!("\nThe supervisor of 64 parallel workers needs {peak:.1} MB");
+    let (one, crowd) =
+        ("../../launch -n /usr/bin/true", "for n in $(seq 64); do ../../launch -n /usr/bin/true & done; wait");
+    let mut loops = [None, Some("--supervise")].map(|level| shell(level, one));
+    let alone = turns(&mut loops, 101, |command| printed_number(command).expect("a time"));
+    let together = rounds(&mut [None, Some("--supervise")].map(|level| shell(level, crowd)), 7, Clock::Wall);
+    println!(
+        "\nSupervised, a loop of 200 execs of `/usr/bin/true` takes {:.2} times as long, and 64 such loops at once {:.2}",
+        ratio(&alone[1], &alone[0]),
+        ratio(&together[1], &together[0])
+    );
+    let crowd = format!("{crowd}; awk '/VmHWM/ {{ print $2 }}' /proc/$PPID/status");
+    let peak = printed_number(&mut shell(Some("--supervise"), &crowd)).expect("its memory") * 1024.0 / 1e6;
+    println!("The supervisor of 64 parallel workers needs {peak:.1} MB");
     let mut flood = bench.gatectl();
     flood.args(["exec", "--json", "--timeout", "1", "sh -c 'trap \"\" TERM; cat /dev/urandom >&2 & cat /dev/urandom'"]);
     println!("`gatectl exec --json` of a command that floods both streams needs {:.1} MB", bench.memory(&flood));

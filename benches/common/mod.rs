@@ -59,7 +59,19 @@ pub enum Clock {
     Wall,
 }
 
-/// Each command's time in seconds, for each round. The order turns from round to round.
+/// What `measure` gives for each case in each round. The order turns from round to round.
+pub fn turns<C>(cases: &mut [C], count: usize, mut measure: impl FnMut(&mut C) -> f64) -> Vec<Vec<f64>> {
+    let mut values = vec![Vec::new(); cases.len()];
+    for round in 0..count {
+        for step in 0..cases.len() {
+            let index = (step + round) % cases.len();
+            values[index].push(measure(&mut cases[index]));
+        }
+    }
+    values
+}
+
+/// Each command's time in seconds, for each round.
 pub fn rounds(commands: &mut [Command], count: usize, clock: Clock) -> Vec<Vec<f64>> {
     let started = Instant::now();
     let now = || match clock {
@@ -72,15 +84,11 @@ pub fn rounds(commands: &mut [Command], count: usize, clock: Clock) -> Vec<Vec<f
                 / 1e6
         }
     };
-    let mut times = vec![Vec::new(); commands.len()];
-    for round in 0..count {
-        for index in (0..commands.len()).map(|step| (step + round) % times.len()).collect::<Vec<_>>() {
-            let before = now();
-            succeed(&mut commands[index]);
-            times[index].push(now() - before);
-        }
-    }
-    times
+    turns(commands, count, |command| {
+        let before = now();
+        succeed(command);
+        now() - before
+    })
 }
 
 pub fn median(values: impl IntoIterator<Item = f64>) -> f64 {
