@@ -12,6 +12,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use shimgate_compile::{Agent, Hook};
 use shimgate_engine::{Call, Input, path, text};
+use shimgate_gate::desk::Desk;
 use shimgate_gate::{Attempt, Caller, Gate, Machine, Stop, ThisProcess, admit, handover, to_path, to_text};
 
 use crate::gates::{self, PlanOptions};
@@ -134,6 +135,6 @@ fn decide(hook: &Hook, payload: &[u8], options: GateOptions) -> Result<Option<St
     let attempt =
         Attempt { call: Call::new(Input::Line(&line), cwd.as_deref()), real: None, dropped: &[], via: Some("hook") };
     let asker = Asker { this: ThisProcess::default(), session: payload.session_id };
-    let verdict = admit(&gate, &gate.rulebook()?, &asker, &attempt);
+    let verdict = admit(&gate, &gate.rulebook()?, &Desk::of(&gate.settings), &asker, &attempt);
     Ok(verdict.and_then(|verdict| verdict.result).err().map(|stop| stop.text()))
 }

@@ -17,6 +17,7 @@ use shimgate_engine::path::{is_within, join, name};
 use shimgate_engine::policy::Place;
 use shimgate_engine::{Call, Decision, Input, Rulebook, Way, judge, submitted, text};
 use shimgate_gate::approval::{Answer, Request};
+use shimgate_gate::desk::Desk;
 use shimgate_gate::limited::{self, Limits};
 use shimgate_gate::{
     Attempt, Caller, Gate, Launch, Machine, Variables, Verdict, admit, explain, find_real, sys, to_path, to_text,
@@ -168,7 +169,8 @@ impl Session<'_> {
 
         let Ok(argv) = &command.words else {
             let attempt = Attempt { call: command.call(), real: None, dropped: &[], via };
-            let Verdict { decision, outcome, result, .. } = admit(self.gate, &self.book, &caller, &attempt)?;
+            let Verdict { decision, outcome, result, .. } =
+                admit(self.gate, &self.book, &Desk::of(&self.gate.settings), &caller, &attempt)?;
             return Ok(Report { outcome, stop: result.err(), ..Report::of(command, decision) });
         };
         let mut variables = Variables::inherited();

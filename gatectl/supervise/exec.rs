@@ -13,12 +13,14 @@ use nix::unistd::Pid;
 use shimgate_audit::Receipt;
 use shimgate_engine::path::{join, name};
 use shimgate_engine::{Call, Input, Rulebook, Way, World};
+use shimgate_gate::desk::Desk;
 use shimgate_gate::handover::{self, Question};
 use shimgate_gate::sys::seccomp::{self, Notice, Response};
 use shimgate_gate::{Attempt, Caller, Gate, Real, RealError, Stop, admit, layout, process, to_path};
 
 use super::identify;
-use super::target::{Program, Target};
+use super::program::Program;
+use super::target::Target;
 use super::warden::Warden;
 use crate::launch;
 
@@ -29,16 +31,23 @@ pub struct Exec<'e> {
     warden: &'static Warden,
     gate: &'e Gate,
     book: &'e Rulebook<'e>,
+    desk: &'e Desk,
     notice: Notice,
     has_stepped_aside: Cell<bool>,
 }
 
 impl<'e> Exec<'e> {
     /// Answers it. True if another thread has taken this one's place meanwhile.
-    pub fn handle(warden: &'static Warden, gate: &'e Gate, book: &'e Rulebook<'e>, notice: Notice) -> bool {
-        let exec = Exec { warden, gate, book, notice, has_stepped_aside: Cell::new(false) };
+    pub fn handle(
+        warden: &'static Warden,
+        gate: &'e Gate,
+        book: &'e Rulebook<'e>,
+        desk: &'e Desk,
+        notice: Notice,
+    ) -> bool {
+        let exec = Exec { warden, gate, book, desk, notice, has_stepped_aside: Cell::new(false) };
         let target = Target::new(notice.pid, Some(notice));
-        match target.strings(notice.argv) {
+        match target.memory.strings(notice.argv) {
             Ok(words) if notice.directory == handover::DESCRIPTOR => exec.respond(exec.answer(&target, words)),
             Ok(argv) => exec.decide(&target, &argv),
             Err(Errno::EPERM) => exec.decide_afterwards(&target),
@@ -52,12 +61,17 @@ impl<'e> Exec<'e> {
     }
 
     fn decide(&self, target: &Target, argv: &[String]) {
-        let cwd = target.cwd();
-        let program = match target.program(&self.notice, cwd.as_deref()) {
+        let program = match target.memory.string(self.notice.path) {
+            Ok(path) if self.is_link(target, &path) || self.is_from_link(target, &path, argv) => {
+                return self.respond(Response::Continue);
+            }
+            path => path.and_then(|path| Program::of(target, &self.notice, &path)),
+        };
+        let program = match program {
             Ok(program) => program,
             Err(error) => return self.respond(Response::Fail(error)),
         };
-        let Err(status) = self.permit(target, &program, argv, cwd.as_deref()) else {
+        let Err(status) = self.permit(target, &program, argv) else {
             return self.respond(Response::Continue);
         };
         // An agent whose shell cannot start throws away what was written for it, and its model never learns why. So the
@@ -68,6 +82,18 @@ impl<'e> Exec<'e> {
         }
     }
 
+    /// The first of a call by name's three notices. The link will ask for itself.
+    fn is_link(&self, target: &Target, path: &str) -> bool {
+        let shim = || seccomp::place_of(&self.gate.dir.join(layout::SHIM));
+        to_path(path).starts_with(&self.gate.dir) && target.place_of(path).is_some_and(|place| Some(place) == shim())
+    }
+
+    /// The last of the three, in which the link becomes the tool that has just been admitted.
+    fn is_from_link(&self, target: &Target, path: &str, argv: &[String]) -> bool {
+        let is_admitted = || matches!(self.warden.recent.recall(target.pid, argv, target.cwd()), Some(Some(_)));
+        argv.first().is_some_and(|first| first == path) && is_admitted()
+    }
+
     /// A process that has made itself unreadable becomes readable by its exec, so it is judged after that.
     fn decide_afterwards(&self, before: &Target) {
         let old_argv = before.listed("cmdline");
@@ -75,7 +101,7 @@ impl<'e> Exec<'e> {
             let (argv, exe) = (new.listed("cmdline"), new.link("exe"));
             let has_failed = exe.is_none() && argv == old_argv;
             let program = exe.or_else(|| argv.first().cloned()).map(|real| Program { named: real.clone(), real });
-            has_failed || program.is_some_and(|program| self.permit(new, &program, &argv, new.cwd().as_deref()).is_ok())
+            has_failed || program.is_some_and(|program| self.permit(new, &program, &argv).is_ok())
         });
     }
 
@@ -114,11 +140,12 @@ impl<'e> Exec<'e> {
     }
 
     /// For an exec that is no question. The error is the status that a link would have exited with.
-    fn permit(&self, target: &Target, program: &Program, argv: &[String], cwd: Option<&str>) -> Result<(), u8> {
+    fn permit(&self, target: &Target, program: &Program, argv: &[String]) -> Result<(), u8> {
         let (warden, shim) = (self.warden, self.gate.dir.join(layout::SHIM));
         if to_path(&program.real) == shim {
             return Ok(());
         }
+        let cwd = target.cwd();
         let as_given = [std::slice::from_ref(&program.named), argv.get(1..).unwrap_or_default()].concat();
         if !warden.has_started.swap(true, SeqCst) {
             warden.recent.remember(target.pid, &as_given, cwd, Some(Receipt::relayed(0)));
@@ -150,7 +177,7 @@ impl<'e> Exec<'e> {
 
     /// Gives the receipt and any rewritten argv, or tells the caller why not.
     fn admit(&self, caller: &Held, attempt: &Attempt) -> Result<(Receipt, Option<Vec<String>>), Stop> {
-        let verdict = admit(self.gate, self.book, caller, attempt);
+        let verdict = admit(self.gate, self.book, self.desk, caller, attempt);
         verdict.and_then(|own| Ok((own.result?, own.decision.rewritten))).inspect_err(|stop| caller.write(&stop.text()))
     }
 
@@ -183,7 +210,7 @@ impl<'e> Exec<'e> {
 
     fn admit_link(&self, caller: &Held, argv: &[String], real: &Result<Real, RealError>) -> Result<Receipt, Stop> {
         let (pid, cwd, environment) = (caller.target.pid, caller.target.cwd(), &self.book.policy.environment);
-        let (receipt, rewritten) = match self.earlier(pid, argv, cwd.as_deref()).filter(|_| real.is_ok()) {
+        let (receipt, rewritten) = match self.earlier(pid, argv, cwd).filter(|_| real.is_ok()) {
             Some(Some(receipt)) => (receipt, None),
             Some(None) => return Err(Stop { status: Stop::DENIED, message: String::new() }),
             None => {
@@ -191,11 +218,11 @@ impl<'e> Exec<'e> {
                 let dropped = Vec::from_iter(
                     variables.into_iter().map(|own| own.0).filter(|own| environment.drops(own, Way::Link)),
                 );
-                let call = Call::new(Input::Argv(argv), cwd.as_deref());
+                let call = Call::new(Input::Argv(argv), cwd);
                 self.admit(caller, &Attempt { call, real: Some(real), dropped: &dropped, via: None })?
             }
         };
-        self.warden.recent.remember(pid, rewritten.as_deref().unwrap_or(argv), cwd.as_deref(), Some(receipt));
+        self.warden.recent.remember(pid, rewritten.as_deref().unwrap_or(argv), cwd, Some(receipt));
         Ok(receipt)
     }
 }

@@ -7,7 +7,8 @@ use shimgate_engine::path::{join, name};
 use shimgate_engine::policy::Place;
 use shimgate_engine::{Rulebook, is_multicall, is_shell, rules};
 
-use super::target::{Program, Target};
+use super::program::Program;
+use super::target::Target;
 use crate::gates::Plan;
 use crate::launch;
 

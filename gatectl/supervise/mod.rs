@@ -12,6 +12,8 @@ pub mod confine;
 mod exec;
 mod front;
 mod identify;
+mod memory;
+mod program;
 mod recent;
 mod target;
 mod warden;
@@ -39,7 +41,7 @@ use crate::gates::Plan;
 
 /// Finds out, with a child that is thrown away, whether this machine lets a process be supervised.
 pub fn probe() -> Result<()> {
-    static MARK: u8 = 1;
+    static MARK: u8 = 0;
     let (mut ours, mut theirs) = UnixStream::pair()?;
     let ForkResult::Parent { child } = sys::fork()? else {
         drop(ours);
@@ -51,7 +53,7 @@ pub fn probe() -> Result<()> {
     drop(theirs);
     let mut error = [Errno::EPERM as u8];
     let _ = ours.read_exact(&mut error);
-    let is_readable = target::read_memory(child.as_raw() as u32, &raw const MARK as u64, &mut [0]).is_ok();
+    let is_readable = memory::Memory::of(child.as_raw() as u32, None).string(&raw const MARK as u64).is_ok();
     drop(ours);
     let _ = waitpid(child, None);
     match Errno::from_raw(error[0].into()) {

@@ -5,6 +5,7 @@ use std::os::fd::AsFd;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 
 use nix::poll::{PollFd, PollFlags, poll};
+use shimgate_gate::desk::Desk;
 use shimgate_gate::sys::seccomp::{Listener, Notice};
 use shimgate_gate::{Gate, Stop, process};
 
@@ -73,12 +74,13 @@ impl Warden {
     fn take_execs(&'static self) {
         let mut next = self.receive();
         while let Some(mut notice) = next {
-            // What has been decoded of the catalog is kept for as long as the snapshot stays.
+            // The open log, and what has been decoded of the catalog, are kept for as long as the snapshot stays.
             let gate = self.gate.get();
             let Ok(book) = gate.rulebook() else { std::process::exit(Stop::GATE_FAILED.into()) };
+            let desk = Desk::of(&gate.settings).lasting();
             next = loop {
                 self.in_hand.fetch_add(1, SeqCst);
-                let has_stepped_aside = Exec::handle(self, &gate, &book, notice);
+                let has_stepped_aside = Exec::handle(self, &gate, &book, &desk, notice);
                 self.in_hand.fetch_sub(1, SeqCst);
                 match (!has_stepped_aside).then(|| self.receive()).flatten() {
                     Some(another) if std::sync::Arc::ptr_eq(&gate, &self.gate.get()) => notice = another,

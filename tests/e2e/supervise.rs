@@ -273,3 +273,59 @@ fn gits_transport_is_part_of_the_fetch() {
     assert!(server.requests()[0].starts_with("GET /a.git/info/refs"));
     assert_eq!(sandbox.calls().len(), 1);
 }
+
+#[test]
+fn a_caller_with_mounts_of_its_own_is_judged_by_the_files_that_it_sees() {
+    let sandbox = Sandbox::new();
+    sandbox.stand_in("git");
+
+    let inside = "ln -s ../../../tools/git private/ls; ln -s ../.env private/notes; private/ls push; cat private/notes; \
+        private/outside-only; echo $?";
+    sandbox.program("private/outside-only", "#!/bin/sh\n");
+    sandbox.write("inside.sh", inside);
+    let script = "bwrap --dev-bind / / --tmpfs $PWD/private /bin/sh inside.sh";
+    assert_eq!(supervised(&sandbox, script).run().ok().says("publish").says("read.secret").out, "127\n");
+    assert!(sandbox.stand_in_calls().is_empty() && !sandbox.read(&sandbox.log).contains("outside-only"));
+}
+
+#[test]
+fn an_exec_that_cannot_work_gets_the_kernels_error_and_no_record() {
+    let sandbox = Sandbox::new();
+    sandbox.sh("ln -s round round; ln -s nowhere dangling").run().ok();
+    let script = "import os\nfor path in ['', 'src', 'round', 'dangling', 'notes.txt', '/bin/true/', '/bin/true/.', \
+        '/bin/true/x', '/nowhere/../bin/true', '/dev/null', 'x' * 300]:\n  try: os.execv(path, ['x'])\n  \
+        except OSError as error: print(error.errno)";
+    let errors =
+        |level: &str| sandbox.gatectl(&format!("run -q {level} -- /usr/bin/python3 -c")).arg(script).run().ok().out;
+    assert_eq!(errors("--supervise"), errors("--no-supervise"));
+    assert!(errors("--supervise").lines().count() == 11 && sandbox.calls().is_empty());
+}
+
+#[test]
+fn the_supervisor_keeps_the_chain_whatever_becomes_of_its_open_log() {
+    let sandbox = Sandbox::new();
+    sandbox.user_policy("audit.rotate_at = 10_000");
+    let (gate, head) = (sandbox.gate("--tools true"), shimgate_audit::head_path(&sandbox.log));
+    let script = "for step in 1 2 3 4 5; do for n in {1..20}; do /bin/true $step; done; echo did $step; \
+        until [ -e go$step ]; do :; done; done";
+    let mut run = Background::start(&mut supervised(&sandbox, script));
+    let mut after = |step: usize, meddle: &dyn Fn()| {
+        run.prints(&format!("did {step}"));
+        let records = sandbox.gatectl("verify --json").run().ok().json()["records"].clone();
+        meddle();
+        sandbox.write(format!("go{step}"), "");
+        records
+    };
+    let replace = |path: &std::path::Path| std::fs::rename(sandbox.write("copy", sandbox.read(path)), path).unwrap();
+    let counts = [
+        after(1, &|| drop(gate.call("true").run().ok())),
+        after(2, &|| replace(&sandbox.log)),
+        after(3, &|| replace(&head)),
+        after(4, &|| drop(sandbox.gatectl("log restart --reason test").run().ok())),
+        after(5, &|| ()),
+    ];
+    run.finish().ok();
+    let first = counts[0].as_u64().unwrap();
+    assert_eq!(counts, [first, first + 21, first + 41, first + 61, 21]);
+    assert!(sandbox.read(&head).starts_with(&format!("{:020}:", 21)));
+}

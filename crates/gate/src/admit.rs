@@ -32,17 +32,21 @@ pub struct Verdict<T = Receipt> {
 }
 
 /// An error means that the gate itself failed, and that there may be no record.
-pub fn admit(gate: &Gate, book: &Rulebook, caller: &dyn Caller, attempt: &Attempt) -> Result<Verdict, Stop> {
+pub fn admit(
+    gate: &Gate,
+    book: &Rulebook,
+    desk: &Desk,
+    caller: &dyn Caller,
+    attempt: &Attempt,
+) -> Result<Verdict, Stop> {
     let decision = judge(book, caller.world(), attempt.call).map_err(|damage| Stop::failure(gate.damaged(damage)))?;
     let (argv, run) = (words(attempt.call.input), caller.run());
     let mut record = draft(gate, book, caller, attempt, (&argv, run.as_deref(), &decision));
-    let desk = Desk::of(&gate.settings);
 
     let unfound = attempt.real.and_then(|real| real.as_ref().err());
     let needs_approval = matches!(decision.level, Level::Ask | Level::Typed) && unfound.is_none();
-    let standing = needs_approval.then(|| {
-        approval::obtain(gate, &desk, caller, approval::ask(gate, &book.policy.places, attempt.call, &record))
-    });
+    let standing = needs_approval
+        .then(|| approval::obtain(gate, desk, caller, approval::ask(gate, &book.policy.places, attempt.call, &record)));
     let stop = stop(&gate.settings, &record, attempt.call.input, unfound, standing.as_ref());
     record.outcome = stop.as_ref().map_or("exec", |(outcome, _)| outcome);
     record.request = standing.as_ref().and_then(Standing::id);

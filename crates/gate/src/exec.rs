@@ -12,6 +12,7 @@ use shimgate_audit::Receipt;
 use shimgate_engine::policy::{Environment, ShellMode};
 use shimgate_engine::{Call, Input, Rulebook, Way, judge, text};
 
+use crate::desk::Desk;
 use crate::limited::{self, Limits};
 use crate::{Attempt, Caller, Gate, Real, RealError, Stop, Verdict, admit, layout, sys, to_path};
 
@@ -62,8 +63,13 @@ impl Launch<'_> {
         let way = if self.via.is_some() { Way::Submitted } else { Way::Link };
         let dropped = &self.variables.restrict(&book.policy.environment, way);
         let call = Call { input: Input::Argv(self.argv), cwd: self.cwd, way };
-        let Verdict { decision, outcome, request, result } =
-            admit(gate, book, caller, &Attempt { call, real: Some(&self.real), dropped, via: self.via })?;
+        let Verdict { decision, outcome, request, result } = admit(
+            gate,
+            book,
+            &Desk::of(&gate.settings),
+            caller,
+            &Attempt { call, real: Some(&self.real), dropped, via: self.via },
+        )?;
         let result = result.and_then(|receipt| self.admitted(receipt, decision.rewritten.as_deref()));
         Ok(Verdict { decision, outcome, request, result })
     }

@@ -3,6 +3,7 @@
 use std::ffi::{CString, c_long};
 use std::io::{IoSlice, IoSliceMut};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
+use std::path::Path;
 
 use libc::{BPF_ABS, BPF_JEQ, BPF_JMP, BPF_K, BPF_LD, BPF_RET, BPF_W, sock_filter};
 use nix::errno::Errno;
@@ -16,9 +17,6 @@ const ABIS: &[(u32, usize, u32, u32)] = if cfg!(target_arch = "x86_64") {
 } else {
     &[]
 };
-const SET_FLAGS: libc::Ioctl = 0x4008_2104;
-/// The woken side runs on the waker's processor, which halves a round trip.
-const SYNC_WAKE_UP: u64 = 1;
 
 /// One `execve` or `execveat`, held until it is answered. The addresses are in the caller's memory.
 #[derive(Clone, Copy)]
@@ -97,10 +95,7 @@ impl Listener {
         let Some(ControlMessageOwned::ScmRights(rights)) = message.cmsgs()?.next() else {
             return Err(Errno::EPIPE);
         };
-        let listener = Listener(owned(rights[0].into())?);
-        // SAFETY: the argument is a number. Kernels before 6.6 refuse it, which only costs time.
-        unsafe { libc::ioctl(listener.0.as_raw_fd(), SET_FLAGS, SYNC_WAKE_UP) };
-        Ok(listener)
+        owned(rights[0].into()).map(Listener)
     }
 
     /// ENOENT means that the caller died meanwhile.
@@ -177,4 +172,19 @@ pub(crate) fn exec_at(descriptor: RawFd, words: &[CString]) -> nix::Result<i64> 
             libc::AT_EMPTY_PATH,
         )
     })
+}
+
+/// A mount, and an inode in it. No mount is in two namespaces, so two processes with one root find the same files.
+pub type Place = (u64, u64);
+
+pub fn place_of(path: &Path) -> Option<Place> {
+    let (path, wanted) =
+        (CString::new(path.as_os_str().as_encoded_bytes()).ok()?, libc::STATX_MNT_ID | libc::STATX_INO);
+    // SAFETY: the structure is plain numbers, and the call only reads the C string and writes there.
+    let (found, result) = unsafe {
+        let mut found: libc::statx = std::mem::zeroed();
+        let result = libc::statx(libc::AT_FDCWD, path.as_ptr(), 0, wanted, &mut found);
+        (found, result)
+    };
+    (result == 0 && found.stx_mask & wanted == wanted).then_some((found.stx_mnt_id, found.stx_ino))
 }

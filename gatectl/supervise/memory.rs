@@ -1,0 +1,96 @@
+//! The strings of an exec, read out of the process that is making it.
+
+use std::cell::RefCell;
+use std::io::IoSliceMut;
+
+use nix::errno::Errno;
+use nix::sys::uio::{RemoteIoVec, process_vm_readv};
+use nix::unistd::Pid;
+use shimgate_engine::text;
+use shimgate_gate::sys::seccomp::Notice;
+
+/// No larger than a page, so that a piece is readable as a whole or not at all.
+const PIECE: usize = 4096;
+const MOST_PIECES: usize = 64;
+/// More than the kernel takes for arguments and variables together.
+const MOST_BYTES: usize = 8 << 20;
+
+pub struct Memory {
+    pid: Pid,
+    pointer_bytes: usize,
+    /// What has been read, by its address.
+    pieces: RefCell<Vec<(usize, Vec<u8>)>>,
+}
+
+impl Memory {
+    pub fn of(pid: u32, notice: Option<&Notice>) -> Memory {
+        let pointer_bytes = notice.map_or(size_of::<usize>(), |notice| notice.pointer_bytes);
+        let memory = Memory { pid: Pid::from_raw(pid as i32), pointer_bytes, pieces: RefCell::default() };
+        // Both are always needed, and one call is cheaper than two. Whatever fails here is tried again when it is used.
+        if let Some([argv, path]) =
+            notice.map(|notice| [notice.argv, notice.path].map(|at| at as usize / PIECE * PIECE))
+        {
+            let _ = memory.fetch(&[argv, path][..if argv == path { 1 } else { 2 }]);
+        }
+        memory
+    }
+
+    /// An error if not even the first piece can be read.
+    fn fetch(&self, starts: &[usize]) -> nix::Result<()> {
+        let mut new = Vec::from_iter(starts.iter().map(|&start| (start, vec![0; PIECE])));
+        let from = Vec::from_iter(starts.iter().map(|&base| RemoteIoVec { base, len: PIECE }));
+        let mut into = Vec::from_iter(new.iter_mut().map(|(_, piece)| IoSliceMut::new(piece)));
+        let length = process_vm_readv(self.pid, &mut into, &from)?;
+        let mut pieces = self.pieces.borrow_mut();
+        if pieces.len() >= MOST_PIECES {
+            pieces.clear();
+        }
+        pieces.extend(new.into_iter().take(length / PIECE));
+        Ok(())
+    }
+
+    /// Shows `take` the bytes from `address` on, a piece at a time, until it says that it has enough.
+    fn scan(&self, mut address: usize, mut take: impl FnMut(&[u8]) -> bool) -> nix::Result<()> {
+        for _ in 0..MOST_BYTES / PIECE {
+            let start = address - address % PIECE;
+            let find = || self.pieces.borrow().iter().rposition(|(own, _)| *own == start);
+            let at = find().map_or_else(|| self.fetch(&[start]).and_then(|()| find().ok_or(Errno::EFAULT)), Ok)?;
+            if take(&self.pieces.borrow()[at].1[address - start..]) {
+                return Ok(());
+            }
+            address = start.checked_add(PIECE).ok_or(Errno::EFAULT)?;
+        }
+        Err(Errno::E2BIG)
+    }
+
+    pub fn string(&self, address: u64) -> nix::Result<String> {
+        let mut bytes = Vec::new();
+        self.scan(address as usize, |piece| {
+            let end = std::ffi::CStr::from_bytes_until_nul(piece).ok().map(|string| string.count_bytes());
+            bytes.extend_from_slice(&piece[..end.unwrap_or(piece.len())]);
+            end.is_some()
+        })?;
+        Ok(text::from_bytes(&bytes))
+    }
+
+    /// A null-terminated array of strings, or a null pointer.
+    pub fn strings(&self, mut address: u64) -> nix::Result<Vec<String>> {
+        let (width, mut strings, mut total) = (self.pointer_bytes, Vec::new(), 0);
+        while address != 0 {
+            let (mut pointer, mut filled) = ([0; 8], 0);
+            self.scan(address as usize, |piece| {
+                let count = piece.len().min(width - filled);
+                pointer[filled..filled + count].copy_from_slice(&piece[..count]);
+                filled += count;
+                filled == width
+            })?;
+            if pointer == [0; 8] {
+                break;
+            }
+            let string = self.string(u64::from_le_bytes(pointer))?;
+            (total, address) = (total + string.len() + width, address.wrapping_add(width as u64));
+            strings.push(Some(string).filter(|_| total <= MOST_BYTES).ok_or(Errno::E2BIG)?);
+        }
+        Ok(strings)
+    }
+}
