@@ -54,7 +54,17 @@ const NAMES: [&str; 13] = [
 const HEADERS: [&str; 2] = ["authorization", "cookie"];
 
 /// The secrets of one call.
-pub struct Redactor(Vec<String>);
+pub struct Redactor {
+    secrets: Vec<String>,
+    reader: Reader,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Reader {
+    Log,
+    /// One who is asked to approve the text. A mask must never hide a command from them, whatever the quoting.
+    Operator,
+}
 
 fn is_token_byte(byte: u8) -> bool {
     byte.is_ascii_alphanumeric() || b"_-.".contains(&byte)
@@ -67,7 +77,7 @@ fn ends_with_any(name: &str, endings: &[&str]) -> bool {
     })
 }
 
-/// The length of `value` up to where it could start a command. The mask must never hide one from an operator.
+/// The length of `value` up to where it could start a command.
 fn before_command(value: &str) -> usize {
     let starts_command = |(at, byte): &(usize, u8)| match byte {
         b'|' | b'`' | b'>' | b'\n' => true,
@@ -83,7 +93,7 @@ fn before_command(value: &str) -> usize {
 }
 
 /// Where `text` holds something that looks like a credential, in order.
-fn spans(text: &str) -> Vec<Range<usize>> {
+fn spans(text: &str, reader: Reader) -> Vec<Range<usize>> {
     let (bytes, mut found, mut at) = (text.as_bytes(), Vec::new(), 0);
     let until = |start: usize, ends: &[u8]| {
         start..bytes[start..].iter().position(|byte| ends.contains(byte)).map_or(bytes.len(), |n| start + n)
@@ -103,12 +113,18 @@ fn spans(text: &str) -> Vec<Range<usize>> {
                 .or(after.strip_prefix(' ').filter(|_| word.starts_with("--")))?;
             let rest = rest.trim_start_matches(' ');
             let (start, quote) = (bytes.len() - rest.len(), rest.bytes().next().filter(|byte| b"'\"".contains(byte)));
-            Some(match quote {
+            let is_argument = reader == Reader::Log && at == 0 && !rest.contains([' ', '\t', '\n']);
+            let value = match quote {
                 Some(quote) => until(start + 1, &[quote]),
+                None if is_argument => start..bytes.len(),
                 None if ends_with_any(word, &HEADERS) => until(start, b"'\"\n"),
                 None => until(start, b" \t\n'\"&;"),
-            })
-            .map(|value| value.start..value.start + before_command(&text[value]))
+            };
+            // A whole argument, and what quotes keep from a shell, is all value.
+            let is_quoted = quote.is_some_and(|quote| quote == b'\'' || !text[value.clone()].contains(['`', '$']))
+                || quote.is_none() && at > 0 && bytes[at - 1] == b'\'' && bytes.get(value.end) == Some(&b'\'');
+            let is_whole = is_argument || reader == Reader::Log && (is_quoted || at == 0 && after.starts_with(": "));
+            Some(if is_whole { value } else { value.start..value.start + before_command(&text[value]) })
         };
         let secret = if after.starts_with("://") {
             let authority = until(end + 3, b"/ \t\n'\"");
@@ -132,6 +148,15 @@ fn spans(text: &str) -> Vec<Range<usize>> {
 impl Redactor {
     /// `marked` are the values that the catalog knows to be credentials.
     pub fn new(argv: &[String], marked: &[String]) -> Redactor {
+        Redactor::for_reader(argv, marked, Reader::Log)
+    }
+
+    /// It leaves the end of a value that could be a command, such as `|sh`.
+    pub fn for_operator(argv: &[String], marked: &[String]) -> Redactor {
+        Redactor::for_reader(argv, marked, Reader::Operator)
+    }
+
+    fn for_reader(argv: &[String], marked: &[String], reader: Reader) -> Redactor {
         let follows_name = |pair: &[String]| {
             pair[0].starts_with("--")
                 && ends_with_any(&pair[0], &NAMES)
@@ -141,7 +166,7 @@ impl Redactor {
         let named = argv.windows(2).filter(|pair| follows_name(pair)).map(|pair| pair[1].as_str());
         let shaped = argv
             .iter()
-            .flat_map(|word| spans(word).into_iter().map(|span| &word[span]))
+            .flat_map(|word| spans(word, reader).into_iter().map(|span| &word[span]))
             .filter(|secret| secret.len() >= DISTINCTIVE);
         let mut secrets: Vec<String> = Vec::new();
         for secret in marked.iter().map(String::as_str).chain(named).chain(shaped) {
@@ -149,12 +174,12 @@ impl Redactor {
                 secrets.push(secret.to_owned());
             }
         }
-        Redactor(secrets)
+        Redactor { secrets, reader }
     }
 
     pub fn apply<'t>(&self, text: &'t str) -> Cow<'t, str> {
-        let mut hidden = spans(text);
-        for secret in &self.0 {
+        let mut hidden = spans(text, self.reader);
+        for secret in &self.secrets {
             let stands_alone = |span: &Range<usize>| {
                 let (before, after) = (&text.as_bytes()[..span.start], &text.as_bytes()[span.end..]);
                 let is_edge = |byte: Option<&u8>| byte.is_none_or(|byte| !is_token_byte(*byte) && *byte != b'/');
@@ -206,6 +231,23 @@ mod tests {
             (&[&format!("https://{token}@example.com")], "https://[redacted]@example.com"),
         ] {
             assert_eq!(redacted(argv, &[]), expected);
+        }
+    }
+
+    #[test]
+    fn a_value_with_punctuation_is_whole_in_the_log_and_hides_no_command_from_an_operator() {
+        for (word, in_log, for_operator) in [
+            ("PASSWORD=a>b;c&d", "PASSWORD=[redacted]", "PASSWORD=[redacted]>b;c&d"),
+            ("--token=a|b", "--token=[redacted]", "--token=[redacted]|b"),
+            ("Authorization: Bearer 1|abc", "Authorization: [redacted]", "Authorization: [redacted]|abc"),
+            ("PASSWORD='a>b' make", "PASSWORD='[redacted]' make", "PASSWORD='[redacted]>b' make"),
+            ("env 'TOKEN=a|b' x", "env 'TOKEN=[redacted]' x", "env 'TOKEN=[redacted]|b' x"),
+            (r#"{"password":"a|b"}"#, r#"{"password":"[redacted]"}"#, r#"{"password":"[redacted]|b"}"#),
+            ("TOKEN=a|sh -x", "TOKEN=[redacted]|sh -x", "TOKEN=[redacted]|sh -x"),
+        ] {
+            assert_eq!(redacted(&[word], &[]), in_log);
+            let shown = Redactor::for_operator(&[word.into()], &[]).apply(word).into_owned();
+            assert_eq!((shown.as_str(), redacted(&[&shown], &[]).as_str()), (for_operator, in_log));
         }
     }
 

@@ -144,7 +144,7 @@ impl Session<'_> {
 
     /// Logs that an entry ends, and removes it.
     fn end(&self, entry: &Entry, event: &str, by: Option<&str>) -> Result<(), Failure> {
-        let argv = self.store.request(entry).map(|request| request.argv).unwrap_or_default();
+        let argv = self.store.request(entry).map(|request| request.for_log().argv).unwrap_or_default();
         let noted = self.note(entry, event, &json!({"request": entry.summary.id, "argv": argv, "by": by}));
         // Taking something away is safe with no record, and a log that is gone must not make it last for ever.
         self.store.remove(entry)?;
@@ -244,7 +244,7 @@ impl Session<'_> {
         // A daemon may come back with another key, and has only the one log.
         let log = self.office.log.clone().filter(|_| !self.peer.is_verified);
         let entry = Entry { key, summary, log, is_kept: false, rejection: None, passes: None };
-        self.note(&entry, "request", &request)?;
+        self.note(&entry, "request", &request.clone().for_log())?;
         self.store.put_request(&entry, &request)?;
         self.store.put(&entry)?;
         Ok(entry)
@@ -278,8 +278,7 @@ impl Session<'_> {
         };
         (entry.summary.since, entry.summary.until) = (now(), now() + i64::from(seconds) * 1000);
         let lasts = note.is_none().then_some(seconds);
-        let fields =
-            json!({"request": id, "argv": request.argv, "answer": name, "by": by, "seconds": lasts, "note": note});
+        let fields = json!({"request": id, "argv": request.for_log().argv, "answer": name, "by": by, "seconds": lasts, "note": note});
         self.note(&entry, "answer", &fields)?;
         let uses = if matches!(answer, Answer::While(_)) { Uses::Any } else { Uses::Once };
         match note {

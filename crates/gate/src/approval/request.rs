@@ -13,7 +13,7 @@ use crate::{Gate, Text, process, to_text};
 /// Commands of one wrapper that a request lists. Past it, the wrapper's approval covers none of them.
 const MOST_COMMANDS: usize = 100;
 
-/// It holds no credentials, and its keys are those of the call's record.
+/// Its credentials are masked as for an operator, and its keys are those of the call's record.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Request {
     #[serde(rename = "request")]
@@ -56,6 +56,18 @@ impl Request {
     pub fn is_typed(&self) -> bool {
         self.confirm == Level::Typed.confirm()
     }
+
+    /// With the ends of credentials masked too, which an operator is shown in case they are commands.
+    pub(super) fn for_log(mut self) -> Request {
+        let redactor = Redactor::new(&Vec::from_iter(self.argv.iter().map(|word| word.0.clone())), &[]);
+        let effects = self.effects.iter_mut().flat_map(|effect| effect.target.iter_mut().chain([&mut effect.why]));
+        let commands = self.commands.iter_mut().flat_map(|command| command.argv.iter_mut().flatten());
+        let others = self.device_string.iter_mut().chain([&mut self.message]);
+        for text in self.argv.iter_mut().chain(effects).chain(commands).chain(others) {
+            text.0 = redactor.apply(&text.0).into_owned();
+        }
+        self
+    }
 }
 
 pub(super) fn hash<'t>(texts: impl IntoIterator<Item = &'t str>) -> String {
@@ -76,7 +88,7 @@ fn without_temp(text: &str, places: &Places) -> String {
 
 pub(crate) fn ask(gate: &Gate, places: &Places, call: Call, record: &CallRecord) -> Ask {
     let (decision, reason) = (record.decision, &record.decision.reasons[0]);
-    let redactor = Redactor::new(record.argv, &decision.secrets);
+    let redactor = Redactor::for_operator(record.argv, &decision.secrets);
     let (redacted, exact) = (|text: &str| Text(redactor.apply(text).into_owned()), |text: &str| Text(text.to_owned()));
     let parts = if decision.parts.len() > MOST_COMMANDS { &[][..] } else { &decision.parts };
     let effect = |view: &shimgate_engine::EffectView| Effect {
