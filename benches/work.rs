@@ -2,9 +2,11 @@
 
 mod common;
 
-use std::process::Stdio;
+use std::io::{BufRead, BufReader, Write};
+use std::process::{ChildStdout, Stdio};
+use std::time::Instant;
 
-use common::{Bench, Clock, median, printed_number, ratio, rounds, succeed, turns};
+use common::{Bench, Clock, Daemon, median, peak_memory, rounds, succeed, turns, with_interval};
 use serde_json::json;
 
 const SOURCES: usize = 40;
@@ -30,44 +32,54 @@ fn write_project(bench: &Bench) {
     succeed(bench.command("autoreconf").arg("-i").stderr(Stdio::null()));
 }
 
+/// A shell that stays, as an agent does, so that many short rounds can be interleaved.
+struct Session {
+    shell: Daemon,
+    statuses: BufReader<ChildStdout>,
+}
+
+impl Session {
+    fn start(bench: &Bench, level: Option<&str>) -> Session {
+        let mut command = level.map_or(bench.command("/bin/sh"), |_| bench.gatectl());
+        command.args(level.iter().flat_map(|level| ["run", "--quiet", level, "--", "/bin/sh"]));
+        let mut shell = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().expect("a shell");
+        Session { statuses: BufReader::new(shell.stdout.take().expect("a pipe")), shell: Daemon(shell) }
+    }
+
+    /// The next line that `script` prints.
+    fn ask(&mut self, script: &str) -> String {
+        let (input, mut line) = (self.shell.0.stdin.as_mut().expect("a pipe"), String::new());
+        input.write_all(format!("{script}\n").as_bytes()).expect("the shell reads");
+        self.statuses.read_line(&mut line).map(|_| line.trim().to_owned()).expect("the shell answers")
+    }
+
+    fn time(&mut self, script: &str) -> f64 {
+        let started = Instant::now();
+        assert_eq!(self.ask(&format!("{{ {script}; }} < /dev/null > /dev/null; echo $?")), "0", "{script} failed");
+        started.elapsed().as_secs_f64()
+    }
+}
+
 fn main() {
     let bench = Bench::new();
     write_project(&bench);
-    let shell = |level: Option<&str>, script: &str| {
-        let mut command = level.map_or(bench.command("/bin/sh"), |_| bench.gatectl());
-        command.args(level.iter().flat_map(|level| ["run", "--quiet", level, "--", "/bin/sh"])).args(["-c", script]);
-        command
-    };
-    println!("Wall time, with `gatectl run` starting: medians of interleaved rounds\n");
-    println!("| Work | No gate | PATH | Supervised | Supervised, against PATH |\n|---|---|---|---|---|");
+    let mut sessions = [None, Some("--no-supervise"), Some("--supervise")].map(|level| Session::start(&bench, level));
+    println!("Wall time: medians of interleaved rounds, with the ratios' 95% intervals\n");
+    println!("| Work | Rounds | No gate | PATH | Supervised | Supervised, against PATH |\n|---|---|---|---|---|---|");
     for (name, script, count) in [
-        ("`./configure && make`", "./configure && make clean && make", 7),
-        ("`make -j4`", "make clean && make -j4", 41),
+        ("`./configure && make`", "./configure && make clean && make", 9),
+        ("`make -j4` of a quarter of the files", "rm s1?.o && make -j4", 201),
+        ("200 execs of `/usr/bin/true`", "../../launch -n /usr/bin/true", 201),
+        ("64 such loops at once", "for n in $(seq 64); do ../../launch -n /usr/bin/true & done; wait", 9),
     ] {
-        let times = rounds(
-            &mut [None, Some("--no-supervise"), Some("--supervise")].map(|level| shell(level, script)),
-            count,
-            Clock::Wall,
-        );
+        let times = turns(&mut sessions, count, |session| session.time(script));
         let [bare, path, supervised] = &times[..] else { unreachable!() };
-        let ratios =
-            [ratio(path, bare), ratio(supervised, bare), ratio(supervised, path)].map(|own| format!("{own:.2}"));
-        println!("| {name} | {:.2} s | {} |", median(bare.iter().copied()), ratios.join(" | "));
+        let ratios = [(path, bare), (supervised, bare), (supervised, path)].map(|(own, base)| with_interval(own, base));
+        println!("| {name} | {count} | {:.2} s | {} |", median(bare.iter().copied()), ratios.join(" | "));
     }
 
-    let (one, crowd) =
-        ("../../launch -n /usr/bin/true", "for n in $(seq 64); do ../../launch -n /usr/bin/true & done; wait");
-    let mut loops = [None, Some("--supervise")].map(|level| shell(level, one));
-    let alone = turns(&mut loops, 101, |command| printed_number(command).expect("a time"));
-    let together = rounds(&mut [None, Some("--supervise")].map(|level| shell(level, crowd)), 7, Clock::Wall);
-    println!(
-        "\nSupervised, a loop of 200 execs of `/usr/bin/true` takes {:.2} times as long, and 64 such loops at once {:.2}",
-        ratio(&alone[1], &alone[0]),
-        ratio(&together[1], &together[0])
-    );
-    let crowd = format!("{crowd}; awk '/VmHWM/ {{ print $2 }}' /proc/$PPID/status");
-    let peak = printed_number(&mut shell(Some("--supervise"), &crowd)).expect("its memory") * 1024.0 / 1e6;
-    println!("The supervisor of 64 parallel workers needs {peak:.1} MB");
+    let supervisor = sessions[2].ask("echo $PPID").parse().expect("a process id");
+    println!("\nThe supervisor has needed {:.1} MB", peak_memory(supervisor));
     let mut flood = bench.gatectl();
     flood.args(["exec", "--json", "--timeout", "1", "sh -c 'trap \"\" TERM; cat /dev/urandom >&2 & cat /dev/urandom'"]);
     println!("`gatectl exec --json` of a command that floods both streams needs {:.1} MB", bench.memory(&flood));

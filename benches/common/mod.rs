@@ -101,6 +101,14 @@ pub fn ratio(times: &[f64], baseline: &[f64]) -> f64 {
     median(times.iter().zip(baseline).map(|(time, base)| time / base))
 }
 
+/// The [`ratio`], and the two ratios between which the true median lies with 95% confidence.
+pub fn with_interval(times: &[f64], baseline: &[f64]) -> String {
+    let mut ratios = Vec::from_iter(times.iter().zip(baseline).map(|(time, base)| time / base));
+    ratios.sort_by(f64::total_cmp);
+    let (middle, reach) = (ratios.len() / 2, (0.98 * (ratios.len() as f64).sqrt()).ceil() as usize);
+    format!("{:.2} ({:.2} to {:.2})", ratios[middle], ratios[middle - reach], ratios[middle + reach])
+}
+
 /// The last line that `command` prints, as a number.
 pub fn printed_number(command: &mut Command) -> Option<f64> {
     let output = command.stdout(Stdio::piped()).stderr(Stdio::null()).stdin(Stdio::null()).output().ok()?;
