@@ -6,7 +6,7 @@ use std::process::Command;
 use nix::sys::signal::Signal;
 use serde_json::json;
 
-use crate::support::process::{Background, Terminal, eventually};
+use crate::support::process::{Background, Terminal, eventually, wrapped};
 use crate::support::{Gate, Run, Sandbox, built, request_id};
 
 fn sandbox() -> Sandbox {
@@ -336,4 +336,13 @@ fn requests_are_bounded_in_size_and_number() {
     gate.sh("for n in $(seq 201); do git push origin b$n; done").run().exits(75);
     let pending = sandbox.gatectl("pending").run().ok().out;
     assert!(pending.lines().count() == 200 && !pending.contains("origin b1 ") && pending.contains("b201 "));
+}
+
+#[test]
+fn a_request_waits_for_a_day() {
+    let sandbox = sandbox();
+    let id = asked(&mut sandbox.gate("").call("git push"));
+    let after = |time: &str| wrapped(&["faketime", "-f", time], &sandbox.gatectl("pending")).run().ok().out;
+    assert!(after("+1439m").contains(&id) && !after("+1441m").contains(&id));
+    assert_eq!(sandbox.events("withdraw")[0]["request"], id);
 }
