@@ -249,3 +249,29 @@ fn files_just_past_their_limits_are_refused() {
         &sandbox.decide("", [json!({"line": String::from_iter((0..33).map(|n| format!("cat {n};")))})])[0]["effects"];
     assert_eq!((listed.as_array().unwrap().len(), &listed[31]["more"]), (32, &json!(1)));
 }
+
+#[test]
+fn sql_on_standard_input_is_read_where_the_text_spells_it_out() {
+    let cases = [
+        (true, "psql app <<EOF\nbegin;\nDROP TABLE $t;\nEOF"),
+        (true, "cat <<-'EOF' | timeout 9 mysql app\n\tdelete from t;\n\tEOF"),
+        (true, "echo -e 'select 1;\\ndrop table t' | sh -c 'sqlite3 app.db'"),
+        (true, "psql a <<A; psql b <<B\nselect 1\nA\ntruncate t\nB"),
+        (false, "psql app <<EOF\nselect 'drop table t'; -- drop table t\nEOF"),
+        (false, "echo 'drop table t' | psql app < schema.sql"),
+        (false, "echo 'drop table t' | wc -l | psql app"),
+        (false, "cat <<EOF > later.sql; psql app\ndrop table t\nEOF"),
+        (false, "psql app 3<<< 'drop table t'"),
+    ];
+    let answers = Sandbox::new().decide("", cases.map(|(_, line)| json!({"line": line})));
+    for ((discards, line), answer) in cases.iter().zip(answers) {
+        assert_eq!(answer["reasons"][0]["rule"] == "dev_sandbox:discard", *discards, "{line}: {answer}");
+    }
+}
+
+#[test]
+fn a_function_is_read_in_its_directory_unless_the_text_can_leave_that() {
+    let table = "ask f() { rm -r src; }; echo cdn-source; f
+                 run f() { rm -r src; }; (cd build; f)";
+    Sandbox::new().expect("", table);
+}

@@ -65,6 +65,7 @@ pub struct WhenSource {
     adds: String,
     becomes: String,
     operands: Option<String>,
+    input: Option<String>,
     dry_run: bool,
     recursive: bool,
     mark: String,
@@ -103,6 +104,7 @@ impl WhenSource {
             adds: grammar::deeds(&self.adds)?,
             becomes: grammar::deeds(&self.becomes)?,
             operands: self.operands.as_deref().map(grammar::operands).transpose()?,
+            input: self.input.as_deref().map(grammar::role).transpose()?,
             dry_run: self.dry_run,
             recursive: self.recursive,
             marks: self.mark.split_whitespace().map(mark).collect::<Result<_, _>>()?,
@@ -118,6 +120,7 @@ impl WhenSource {
         } else if rule.adds.is_empty()
             && rule.becomes.is_empty()
             && rule.operands.is_none()
+            && rule.input.is_none()
             && !rule.dry_run
             && !rule.recursive
             && !captures

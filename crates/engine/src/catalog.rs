@@ -275,6 +275,8 @@ pub struct When {
     pub adds: Vec<Deed>,
     pub becomes: Vec<Deed>,
     pub operands: Option<Vec<Slot>>,
+    /// The role of standard input, where shell text spells that out.
+    pub input: Option<Role>,
     pub dry_run: bool,
     pub recursive: bool,
     pub marks: Marks,

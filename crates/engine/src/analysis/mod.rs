@@ -21,7 +21,7 @@ use crate::policy::Place;
 use crate::rulebook::{Rulebook, tool_name};
 use crate::word::Word;
 use crate::world::World;
-use crate::{device, floor, language, limits, path, pattern, submitted, windows};
+use crate::{device, floor, language, limits, path, pattern, shell, submitted, windows};
 
 /// What is to be judged. Strings are in the lossless form of [`crate::text`].
 #[derive(Clone, Copy)]
@@ -75,6 +75,7 @@ pub(crate) struct Scope {
     pub package: Option<Word>,
     /// Its operands stand for every file in a tree, as under `find -exec`.
     pub sweeping: bool,
+    pub input: Option<shell::Input>,
 }
 
 /// One command in a call, in the form that rules are matched against.
@@ -146,6 +147,7 @@ impl<'a> Analysis<'a> {
             serial: None,
             package: None,
             sweeping: false,
+            input: None,
         };
         analysis.invocations.push(Invocation { parent: None, ..Invocation::bare(&scope, Vec::new()) });
         match call.input {

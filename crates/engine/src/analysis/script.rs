@@ -25,13 +25,16 @@ pub(crate) fn is_builtin(name: &str) -> bool {
     [INERT, DECLARES, OTHER_BUILTINS].iter().any(|list| is_in(list, name))
 }
 
-fn changes_directory(nodes: &[Node]) -> bool {
+/// With `anywhere`, also in a subshell or a sourced file.
+fn changes_directory(nodes: &[Node], anywhere: bool) -> bool {
     nodes.iter().any(|node| match node {
         Node::Command(simple) => {
-            simple.words.iter().take(2).any(|word| is_in("cd chdir pushd popd eval", &word.text()))
+            let mut words = simple.words.iter().take(2).map(RawWord::text).peekable();
+            anywhere && words.peek().is_some_and(|first| is_in("source .", first))
+                || words.any(|word| is_in("cd chdir pushd popd eval", &word))
         }
-        Node::Subshell(_) => false,
-        Node::Maybe(body) | Node::Loop(body) | Node::Function(_, body) => changes_directory(body),
+        Node::Subshell(body) => anywhere && changes_directory(body, true),
+        Node::Maybe(body) | Node::Loop(body) | Node::Function(_, body) => changes_directory(body, anywhere),
     })
 }
 
@@ -66,7 +69,7 @@ impl Analysis<'_> {
             self.over_limit(format!("its commands are nested more than {} deep", limits::NESTING));
             return None;
         }
-        shell.may_move |= ["cd", "pushd", "popd", "eval", "source"].iter().any(|word| text.text.contains(word));
+        shell.may_move |= changes_directory(&script.nodes, true);
         shell.scope.depth += 1;
         self.read_script(&script, shell);
         shell.scope.depth -= 1;
@@ -99,13 +102,13 @@ impl Analysis<'_> {
                 Node::Subshell(body) => self.nodes(body, &mut shell.clone()),
                 Node::Maybe(body) => self.maybe(body, shell),
                 Node::Loop(body) => {
-                    shell.scope.dir.take_if(|_| changes_directory(body));
+                    shell.scope.dir.take_if(|_| changes_directory(body, false));
                     self.maybe(body, shell);
                 }
                 Node::Function(name, body) => {
                     shell.functions.push(name.clone());
                     // The body runs wherever it is called from.
-                    let dir = shell.scope.dir.clone().filter(|_| !changes_directory(body));
+                    let dir = shell.scope.dir.clone().filter(|_| !changes_directory(body, false));
                     shell.scope.dir.take_if(|_| shell.may_move);
                     self.maybe(body, shell);
                     shell.scope.dir = dir;
@@ -145,6 +148,7 @@ impl Analysis<'_> {
             words.remove(0);
         }
         let Some((program, arguments)) = words.split_first() else { return shell.scope = scope };
+        scope.input = simple.input.clone().or(scope.input);
         if on_device {
             device::builtins::note_command(self, &words, &scope);
         }

@@ -149,7 +149,10 @@ impl<'s, 'a> Step<'s, 'a> {
                         argument: held.argument.clone(),
                     });
                 }
-                for (role, word, is_operand) in held.captures {
+                let input = rule.input.zip(self.scope.input.as_ref().and_then(|input| input.text()));
+                for (role, word, is_operand) in
+                    held.captures.into_iter().chain(input.map(|(role, text)| (role, text.clone(), false)))
+                {
                     let source = held.argument.clone().filter(|_| !is_operand);
                     uses.push(Use { role, words: vec![word].into(), is_operand, source, why: Some(&rule.why) });
                 }

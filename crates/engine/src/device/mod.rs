@@ -15,7 +15,7 @@ use crate::word::Word;
 
 /// The scope in which a client's command starts on the device.
 pub(crate) fn enter(host: &Scope) -> Scope {
-    Scope { side: Side::Device, dir: Some("/".into()), variables: Vec::new(), ..host.clone() }
+    Scope { side: Side::Device, dir: Some("/".into()), variables: Vec::new(), input: None, ..host.clone() }
 }
 
 /// For a word that the client or the daemon pastes into a shell command without quoting it.

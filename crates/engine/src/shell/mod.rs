@@ -5,12 +5,14 @@
 //! sure of becomes an unread word, never a guess.
 
 mod expand;
+mod input;
 mod statements;
 mod words;
 
 use std::ops::Range;
 
 pub(crate) use expand::{Expander, expands};
+pub(crate) use input::Input;
 pub(crate) use statements::is_name;
 
 use crate::limits;
@@ -38,6 +40,8 @@ pub(crate) struct Simple {
     pub assignments: Vec<(String, RawWord)>,
     pub words: Vec<RawWord>,
     pub redirects: Vec<Redirect>,
+    /// Absent if it is the shell's own.
+    pub input: Option<Input>,
 }
 
 #[derive(Debug)]
@@ -132,6 +136,7 @@ struct HereDocument {
     delimiter: String,
     expands: bool,
     strips_tabs: bool,
+    body: Input,
 }
 
 struct Reader<'t> {

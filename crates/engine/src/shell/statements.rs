@@ -1,6 +1,6 @@
 //! Lists, pipelines, compound statements and redirections.
 
-use super::{Dialect, Error, HereDocument, Node, Part, RawWord, Read, Reader, Redirect, Simple, Syntax};
+use super::{Dialect, Error, HereDocument, Input, Node, Part, RawWord, Read, Reader, Redirect, Simple, Syntax};
 
 const CLOSERS: [&str; 8] = ["then", "elif", "else", "fi", "do", "done", "esac", "}"];
 /// Longest first.
@@ -77,7 +77,11 @@ impl Reader<'_> {
                 break;
             }
             self.skip_lines()?;
-            stages.push(self.nested(Self::command)?);
+            let mut stage = self.nested(Self::command)?;
+            if let Some(Node::Command(simple)) = stage.last_mut() {
+                simple.input.get_or_insert_with(|| Input::written_by(&stages[stages.len() - 1]));
+            }
+            stages.push(stage);
         }
         Ok(if stages.len() == 1 { stages.remove(0) } else { stages.into_iter().map(Node::Subshell).collect() })
     }
@@ -270,11 +274,20 @@ impl Reader<'_> {
         let target = self.required_word()?;
         let text = target.text();
         let is_descriptor = text.trim_end_matches('-').bytes().all(|byte| byte.is_ascii_digit());
+        let input = Input::default();
+        if operator.starts_with('<') && matches!(&self.text[start..start + digits], "" | "0") {
+            command.input = Some(input.clone());
+        }
         match operator {
-            "<<<" => {}
+            "<<<" => input.fill(&target),
             "<<" | "<<-" => {
                 let expands = !target.parts.iter().any(|part| matches!(part, Part::Quoted(_)));
-                self.here_documents.push(HereDocument { delimiter: text, expands, strips_tabs: operator == "<<-" });
+                self.here_documents.push(HereDocument {
+                    delimiter: text,
+                    expands,
+                    strips_tabs: operator == "<<-",
+                    body: input,
+                });
             }
             "<&" | ">&" if is_descriptor || self.dialect == Dialect::Mksh => {}
             _ => command.redirects.push(Redirect { writes: operator.contains('>'), target }),
@@ -302,12 +315,16 @@ impl Reader<'_> {
         if end == self.text.len() && self.dialect == Dialect::Mksh {
             return Err(Error::Unclosed("here-document"));
         }
+        let mut text = RawWord { parts: Vec::new(), span: start..end };
         if document.expands {
             let mut body = Reader::new(&self.text[start..end], self.dialect, self.depth);
-            body.quoted(None, &mut Vec::new())?;
+            body.quoted(None, &mut text.parts)?;
             self.hoisted.append(&mut body.hoisted);
             self.script.evaluates |= body.script.evaluates;
+        } else {
+            text.parts.push(Part::Quoted(self.text[start..end].into()));
         }
+        document.body.fill(&text);
         Ok(())
     }
 
