@@ -329,3 +329,26 @@ fn the_supervisor_keeps_the_chain_whatever_becomes_of_its_open_log() {
     assert_eq!(counts, [first, first + 21, first + 41, first + 61, 21]);
     assert!(sandbox.read(&head).starts_with(&format!("{:020}:", 21)));
 }
+
+#[test]
+#[cfg(target_arch = "x86_64")]
+fn a_32_bit_program_is_held_like_any_other() {
+    let sandbox = Sandbox::new();
+    sandbox.stand_in("git");
+    let start = |verb: &str| {
+        let source = format!(
+            r#"const char *words[] = {{"../../tools/git", "{verb}", 0}};
+            void _start(void) {{
+                int error;
+                asm volatile("int $0x80" : "=a"(error) : "a"(11), "b"(words[0]), "c"(words), "d"(0));
+                asm volatile("int $0x80" : : "a"(1), "b"(-error));
+            }}"#
+        );
+        sandbox.write("old.c", source);
+        sandbox.sh("cc -m32 -nostdlib -static -fno-pic old.c -o old").run().ok();
+        sandbox.gatectl("run -q --supervise -- ./old").run()
+    };
+    start("push").exits(nix::libc::EPERM).says("dev_sandbox:publish");
+    start("status").ok();
+    assert_eq!(sandbox.calls().iter().map(|call| call["outcome"].clone()).collect::<Vec<_>>(), ["unapproved", "exec"]);
+}
