@@ -12,7 +12,7 @@ use anyhow::{Context, Result};
 use nix::fcntl::AtFlags;
 use nix::sys::signal::kill;
 use nix::unistd::{AccessFlags, Pid, access, faccessat, linkat};
-use shimgate_gate::{layout, to_path};
+use shimgate_gate::{layout, sys, to_path};
 
 use crate::gates::Plan;
 use crate::{exit, sdk};
@@ -105,7 +105,7 @@ pub struct FollowArgs {
 pub fn start_following(dir: &Path) -> Result<()> {
     let mut follower = Command::new(std::env::current_exe()?);
     follower.arg("follow-path").arg(dir).arg(std::process::id().to_string());
-    follower
+    sys::detach(follower.current_dir("/"))
         .stdin(Stdio::null())
         .stdout(Stdio::null())
         .stderr(Stdio::null())
@@ -117,7 +117,8 @@ pub fn start_following(dir: &Path) -> Result<()> {
 pub fn follow(args: FollowArgs) -> Result<u8> {
     let plan = Plan::read(&args.gate)?;
     let mut watch = Watch::new(plan.real_path.iter().map(|directory| to_path(directory)).collect());
-    nix::unistd::daemon(false, false)?;
+    // For whatever was installed before the watch began.
+    update(&plan, &args.gate, Stale::Keep)?;
     while kill(Pid::from_raw(args.pid), None).is_ok() {
         if watch.wait() {
             update(&plan, &args.gate, Stale::Keep)?;

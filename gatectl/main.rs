@@ -26,6 +26,7 @@ mod records;
 mod run;
 mod sdk;
 mod submit;
+#[cfg_attr(not(target_os = "linux"), path = "supervise/elsewhere.rs")]
 mod supervise;
 mod times;
 mod trust;

@@ -84,8 +84,11 @@ impl Daemon {
     }
 
     fn answer(&self, stream: &UnixStream, line: &[u8]) -> Result<String> {
-        let credentials = getsockopt(stream, sockopt::PeerCredentials)?;
-        let (uid, pid) = (credentials.uid(), credentials.pid() as u32);
+        #[cfg(target_os = "linux")]
+        let (uid, pid) = getsockopt(stream, sockopt::PeerCredentials).map(|own| (own.uid(), own.pid() as u32))?;
+        #[cfg(target_os = "macos")]
+        let (uid, pid) =
+            (getsockopt(stream, sockopt::LocalPeerCred)?.uid(), getsockopt(stream, sockopt::LocalPeerPid)? as u32);
         let peer = Peer { uid, pid, name: String::new(), is_operator: false, is_verified: true };
         match str::from_utf8(line)?.split_once(' ') {
             Some(("order", order)) => {

@@ -114,7 +114,7 @@ fn decide(hook: &Hook, payload: &[u8], options: GateOptions) -> Result<Option<St
     let session = payload.cwd.or_else(|| Machine.cwd());
     let cwd = session.as_ref().and_then(|session| to_path(&path::join(session, own)).canonicalize().ok()).map(to_text);
 
-    let mut said = std::fs::File::from(nix::sys::memfd::memfd_create("stop", nix::sys::memfd::MFdFlags::MFD_CLOEXEC)?);
+    let mut said = unnamed_file()?;
     if let Some(result) =
         handover::ask_for_line(&line, cwd.as_deref().unwrap_or_default(), std::os::fd::AsRawFd::as_raw_fd(&said))
     {
@@ -137,4 +137,12 @@ fn decide(hook: &Hook, payload: &[u8], options: GateOptions) -> Result<Option<St
     let asker = Asker { this: ThisProcess::default(), session: payload.session_id };
     let verdict = admit(&gate, &gate.rulebook()?, &Desk::of(&gate.settings), &asker, &attempt);
     Ok(verdict.and_then(|verdict| verdict.result).err().map(|stop| stop.text()))
+}
+
+/// In memory where that can be, since an agent's sandbox may leave no directory writable.
+fn unnamed_file() -> std::io::Result<std::fs::File> {
+    #[cfg(target_os = "linux")]
+    return Ok(nix::sys::memfd::memfd_create("stop", nix::sys::memfd::MFdFlags::MFD_CLOEXEC)?.into());
+    #[cfg(not(target_os = "linux"))]
+    tempfile::tempfile()
 }

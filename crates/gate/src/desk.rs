@@ -24,6 +24,11 @@ pub const MOST_LINE_BYTES: usize = 8 << 20;
 /// How long either side waits for the other. It is longer than the wait for the log's lock.
 pub const DEADLINE: Duration = Duration::from_secs(6);
 
+#[cfg(target_os = "linux")]
+const CLOSED_ON_EXEC: SockFlag = SockFlag::SOCK_CLOEXEC;
+#[cfg(not(target_os = "linux"))]
+const CLOSED_ON_EXEC: SockFlag = SockFlag::empty();
+
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error("{0}")]
@@ -94,7 +99,7 @@ fn exchange<T>(path: &str, line: &[u8], parse: impl Fn(&str) -> Option<T>) -> Re
         return Err(Error::Refused(format!("`gatectl serve` takes at most {} MiB at once", MOST_LINE_BYTES >> 20)));
     }
     let talk = || {
-        let stream = UnixStream::from(socket(AddressFamily::Unix, SockType::Stream, SockFlag::SOCK_CLOEXEC, None)?);
+        let stream = UnixStream::from(socket(AddressFamily::Unix, SockType::Stream, CLOSED_ON_EXEC, None)?);
         // This also bounds `connect`, which waits while a stopped daemon's queue is full.
         stream.set_write_timeout(Some(DEADLINE))?;
         stream.set_read_timeout(Some(DEADLINE))?;

@@ -75,21 +75,19 @@ impl Launch<'_> {
     }
 
     /// Lets the supervisor admit the call, or does that here if none is listening.
-    pub fn admit_through_link(self, gate: &Gate, caller: &dyn Caller) -> Result<Admitted, Stop> {
+    pub fn admit_through_link(mut self, gate: &Gate, caller: &dyn Caller) -> Result<Admitted, Stop> {
         let book = gate.rulebook().map_err(Stop::failure)?;
-        #[cfg(target_os = "linux")]
-        if gate.settings.is_supervised
-            && let Some(answer) = crate::handover::ask_for_tool(self.argv, &self.real)
-        {
-            let (mut launch, receipt) = (self, answer?);
-            launch.variables.restrict(&book.policy.environment, Way::Link);
-            // The supervisor cannot hand words back, so they are quoted again here.
-            let call = Call::new(Input::Argv(launch.argv), launch.cwd);
-            let quoted = (book.policy.device.shell == ShellMode::Quote).then(|| judge(&book, caller.world(), call));
-            let rewritten = quoted.transpose().map_err(Stop::failure)?.and_then(|decision| decision.rewritten);
-            return launch.admitted(receipt, rewritten.as_deref());
-        }
-        self.admit(gate, &book, caller)?.result
+        let asks = || crate::handover::ask_for_tool(self.argv, &self.real);
+        let Some(answer) = gate.settings.is_supervised.then(asks).flatten() else {
+            return self.admit(gate, &book, caller)?.result;
+        };
+        let receipt = answer?;
+        self.variables.restrict(&book.policy.environment, Way::Link);
+        // The supervisor cannot hand words back, so they are quoted again here.
+        let call = Call::new(Input::Argv(self.argv), self.cwd);
+        let quoted = (book.policy.device.shell == ShellMode::Quote).then(|| judge(&book, caller.world(), call));
+        let rewritten = quoted.transpose().map_err(Stop::failure)?.and_then(|decision| decision.rewritten);
+        self.admitted(receipt, rewritten.as_deref())
     }
 
     fn admitted(mut self, receipt: Receipt, rewritten: Option<&[String]>) -> Result<Admitted, Stop> {

@@ -49,7 +49,7 @@ pub fn answer(result: &Result<Receipt, Stop>) -> i64 {
 
 /// Nothing if no supervisor is listening.
 fn ask<'w>(words: impl IntoIterator<Item = &'w str>) -> Option<Result<Receipt, Stop>> {
-    let value = sys::seccomp::exec_at(DESCRIPTOR, &Vec::from_iter(words.into_iter().map(c_string)));
+    let value = sys::exec_at(DESCRIPTOR, &Vec::from_iter(words.into_iter().map(c_string)));
     Some(match value {
         Err(nix::Error::ENOSYS) => Err(Stop::failure("the supervisor has ended, so no program can start")),
         Err(_) => return None,

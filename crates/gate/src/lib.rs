@@ -12,7 +12,6 @@ mod caller;
 pub mod desk;
 mod exec;
 pub mod explain;
-#[cfg(target_os = "linux")]
 pub mod handover;
 pub mod layout;
 pub mod limited;

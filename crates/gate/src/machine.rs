@@ -74,10 +74,10 @@ impl World for Machine {
     }
 
     fn gids(&self) -> Vec<u32> {
-        let mut groups = vec![unistd::getgid()];
+        let groups = std::iter::once(unistd::getgid());
         #[cfg(target_os = "linux")]
-        groups.extend(unistd::getgroups().unwrap_or_default());
-        groups.into_iter().map(unistd::Gid::as_raw).collect()
+        let groups = groups.chain(unistd::getgroups().unwrap_or_default());
+        groups.map(unistd::Gid::as_raw).collect()
     }
 
     fn has_terminal(&self) -> bool {

@@ -2,6 +2,8 @@
 
 #[cfg(target_os = "linux")]
 pub mod seccomp;
+#[cfg(target_os = "linux")]
+pub(crate) use seccomp::exec_at;
 
 use std::ffi::{CStr, CString, c_char, c_int};
 use std::fs::File;
@@ -101,7 +103,7 @@ pub fn set_ignored(which: Signal, is_ignored: bool) -> bool {
 }
 
 /// Makes `command` run in a session of its own, as nobody's child: waiting for it only waits for its start.
-pub(crate) fn detach(command: &mut Command) -> &mut Command {
+pub fn detach(command: &mut Command) -> &mut Command {
     // SAFETY: `sigprocmask`, `setsid`, `fork` and `_exit` are async-signal-safe, and nothing here allocates.
     unsafe {
         command.pre_exec(|| {
@@ -141,4 +143,10 @@ pub fn fork() -> io::Result<ForkResult> {
 pub fn redirect(descriptor: RawFd, to: BorrowedFd) -> nix::Result<()> {
     // SAFETY: the call takes only numbers, and no descriptor becomes invalid by it.
     nix::errno::Errno::result(unsafe { libc::dup2(to.as_raw_fd(), descriptor) }).map(drop)
+}
+
+/// As on Linux when no supervisor is listening.
+#[cfg(not(target_os = "linux"))]
+pub(crate) fn exec_at(_descriptor: RawFd, _words: &[CString]) -> nix::Result<i64> {
+    Err(nix::Error::EBADF)
 }

@@ -1,0 +1,42 @@
+//! Supervision and confinement need Linux. On any other system their probes say so, and the PATH gate is all there is.
+
+use std::convert::Infallible;
+
+use anyhow::{Result, bail};
+use shimgate_gate::limited::Limits;
+use shimgate_gate::{Admitted, Gate};
+
+use crate::gates::Plan;
+
+pub fn probe() -> Result<()> {
+    bail!("it needs Linux")
+}
+
+pub fn start(
+    _: Gate,
+    _: Plan,
+    _: String,
+    _: (Admitted, Limits),
+    _: Option<confine::Confinement>,
+) -> Result<Infallible> {
+    bail!("supervision needs Linux")
+}
+
+pub mod confine {
+    use anyhow::{Result, bail};
+    use shimgate_compile::Agent;
+    use shimgate_engine::Rulebook;
+    use shimgate_gate::Variables;
+
+    pub use super::probe;
+
+    pub struct Confinement {
+        pub caveats: Vec<String>,
+    }
+
+    impl Confinement {
+        pub fn plan(_: &Rulebook, _: Option<&Agent>, _: &mut Variables) -> Result<Confinement> {
+            bail!("confinement needs Linux")
+        }
+    }
+}
