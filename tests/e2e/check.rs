@@ -256,6 +256,7 @@ fn sql_on_standard_input_is_read_where_the_text_spells_it_out() {
         (true, "psql app <<EOF\nbegin;\nDROP TABLE $t;\nEOF"),
         (true, "cat <<-'EOF' | timeout 9 mysql app\n\tdelete from t;\n\tEOF"),
         (true, "echo -e 'select 1;\\ndrop table t' | sh -c 'sqlite3 app.db'"),
+        (true, "/usr/bin/printf 'begin;\\n\\tdrop table t;' | cat - | psql -f - app"),
         (true, "psql a <<A; psql b <<B\nselect 1\nA\ntruncate t\nB"),
         (false, "psql app <<EOF\nselect 'drop table t'; -- drop table t\nEOF"),
         (false, "echo 'drop table t' | psql app < schema.sql"),
@@ -272,6 +273,7 @@ fn sql_on_standard_input_is_read_where_the_text_spells_it_out() {
 #[test]
 fn a_function_is_read_in_its_directory_unless_the_text_can_leave_that() {
     let table = "ask f() { rm -r src; }; echo cdn-source; f
+                 run f() { rm -r src; }; command -- cd build; f
                  run f() { rm -r src; }; (cd build; f)";
     Sandbox::new().expect("", table);
 }

@@ -25,13 +25,13 @@ pub(crate) fn is_builtin(name: &str) -> bool {
     [INERT, DECLARES, OTHER_BUILTINS].iter().any(|list| is_in(list, name))
 }
 
-/// With `anywhere`, also in a subshell or a sourced file.
+/// With `anywhere`, also in a subshell, a trap or a sourced file.
 fn changes_directory(nodes: &[Node], anywhere: bool) -> bool {
     nodes.iter().any(|node| match node {
         Node::Command(simple) => {
-            let mut words = simple.words.iter().take(2).map(RawWord::text).peekable();
-            anywhere && words.peek().is_some_and(|first| is_in("source .", first))
-                || words.any(|word| is_in("cd chdir pushd popd eval", &word))
+            let is_prefix = |word: &String| is_in("command builtin", word) || word.starts_with('-');
+            let name = simple.words.iter().map(RawWord::text).find(|word| !is_prefix(word)).unwrap_or_default();
+            is_in("cd chdir pushd popd eval", &name) || anywhere && is_in("source . trap", &name)
         }
         Node::Subshell(body) => anywhere && changes_directory(body, true),
         Node::Maybe(body) | Node::Loop(body) | Node::Function(_, body) => changes_directory(body, anywhere),

@@ -16,8 +16,8 @@ const DESCRIBES: &str = "\\d \\l \\x \\z \\G \\conninfo \\timing .tables .schema
 pub(crate) fn read(sql: &str) -> Option<Vec<Action>> {
     let is_in = |list: &str, word: &str| list.split(' ').any(|own| own.eq_ignore_ascii_case(word));
     let mut actions = Vec::new();
-    // Databases differ on whether a backslash escapes a quote, so both readings count.
-    let readings: Vec<_> = [false, true].into_iter().filter_map(|escapes| words(sql, escapes)).collect();
+    // MySQL differs from the others in its quotes and comments, so both readings count.
+    let readings: Vec<_> = [false, true].into_iter().filter_map(|is_mysql| words(sql, is_mysql)).collect();
     readings.first()?;
     for statement in
         readings.iter().flat_map(|words| words.split(|word| *word == ";")).filter(|words| !words.is_empty())
@@ -26,8 +26,8 @@ pub(crate) fn read(sql: &str) -> Option<Vec<Action>> {
         let is_meta = |word: &&str| word.starts_with(['\\', '.']);
         let describes = |word: &&str| word.starts_with("\\d") || DESCRIBES.split(' ').any(|own| own == *word);
         // `ON DELETE` is part of a constraint.
-        let discards = (0..statement.len())
-            .any(|at| is_in(DISCARDS, statement[at]) && (at == 0 || !is_in("ON", statement[at - 1])));
+        let is_constraint = |at: usize| at > 0 && is_in("ON", statement[at - 1]) && is_in("DELETE", statement[at]);
+        let discards = (0..statement.len()).any(|at| is_in(DISCARDS, statement[at]) && !is_constraint(at));
         if is_in("ATTACH SYSTEM SOURCE", statement[0])
             || has(ESCAPES) && has("COPY INTO SELECT")
             || statement.iter().any(|word| is_meta(word) && !describes(word))
@@ -51,13 +51,16 @@ pub(crate) fn read(sql: &str) -> Option<Vec<Action>> {
 }
 
 /// Keywords, names, client commands, `=` and `;`, without strings and comments.
-fn words(sql: &str, backslash_escapes: bool) -> Option<Vec<&str>> {
-    let (mut words, mut rest) = (Vec::new(), sql);
+fn words(sql: &str, is_mysql: bool) -> Option<Vec<&str>> {
+    let (mut words, mut rest, mut in_client_command) = (Vec::new(), sql, false);
     while let Some(first) = rest.chars().next() {
         let is_word = |c: char| c.is_alphanumeric() || c == '_';
         let before = &sql[..sql.len() - rest.len()];
         let starts_line = || before.trim_end_matches([' ', '\t']).chars().next_back().is_none_or(|c| "\n;".contains(c));
-        let length = if rest.starts_with("-- ") {
+        let length = if first == '\n' && std::mem::take(&mut in_client_command) {
+            words.push(";");
+            1
+        } else if rest.starts_with("--") && (!is_mysql || rest[2..].starts_with(char::is_whitespace) || starts_line()) {
             rest.find('\n').unwrap_or(rest.len())
         } else if rest.starts_with("/*") && !rest.starts_with("/*!") {
             rest[2..].find("*/")? + 4
@@ -65,7 +68,7 @@ fn words(sql: &str, backslash_escapes: bool) -> Option<Vec<&str>> {
             let mut escaped = false;
             let closes = |c: char| {
                 let plain = !escaped;
-                escaped = plain && backslash_escapes && c == '\\';
+                escaped = plain && is_mysql && c == '\\';
                 plain && c == first
             };
             rest[1..].find(closes)? + 2
@@ -74,6 +77,7 @@ fn words(sql: &str, backslash_escapes: bool) -> Option<Vec<&str>> {
             // `truncate(1.5, 0)` and `insert(…)` are functions.
             let is_function = rest[length..].starts_with('(')
                 && ["truncate", "insert"].iter().any(|own| own.eq_ignore_ascii_case(&rest[..length]));
+            in_client_command |= !is_word(first);
             words.extend((!is_function).then(|| &rest[..length]));
             length
         } else {
@@ -101,6 +105,11 @@ mod tests {
         assert_eq!(deeds("select 1; with d as (Delete from t) select 2"), [Some(Placed::DbDrop)]);
         assert_eq!(deeds(r"select '\'; drop table t; -- '"), [Some(Placed::DbDrop)]);
         assert_eq!(deeds(".shell id"), [None]);
+        assert_eq!(deeds(".headers on\ndelete from t;"), [Some(Placed::DbDrop)]);
+        assert_eq!(deeds("\\timing on\nupdate t set a = 1"), [Some(Placed::DbWrite)]);
+        assert_eq!(deeds("--don't keep it\ndrop table t; --isn't it"), [Some(Placed::DbDrop)]);
+        assert_eq!(deeds("--drop nothing\nselect 1"), []);
+        assert_eq!(deeds("select 1--1; drop table t"), [Some(Placed::DbDrop)]);
         assert_eq!(deeds("select truncate(1.5, 0); show create table a; copy (select 1) to stdout csv"), []);
         assert_eq!(deeds("copy (delete from a returning b) to stdout"), [Some(Placed::DbDrop)]);
     }

@@ -27,13 +27,18 @@ impl Input {
     /// What a stage of a pipeline writes. For `echo` and `printf` it is all their words, whichever are printed.
     pub(super) fn written_by(stage: &[Node]) -> Input {
         let Some(Node::Command(simple)) = stage.last() else { return Input::default() };
-        match (simple.words.first().map(RawWord::text).as_deref(), simple.words.get(1..).unwrap_or_default()) {
-            (Some("cat"), []) => simple.input.clone().unwrap_or_default(),
+        let program = simple.words.first().map(RawWord::text);
+        match (program.as_deref().map(crate::path::name), simple.words.get(1..).unwrap_or_default()) {
+            (Some("cat"), files) if files.iter().all(|file| file.text() == "-") => {
+                simple.input.clone().unwrap_or_default()
+            }
             (Some("echo" | "printf"), words) => {
                 let words =
                     words.iter().map(spelled).skip_while(|word| matches!(&*word.text, "-e" | "-n" | "-ne" | "--"));
                 let text = word::join(&Vec::from_iter(words));
-                Input(Rc::new(text.part(&text.text.replace("\\n", "\n")).into()))
+                Input(Rc::new(
+                    text.part(&text.text.replace("\\n", "\n").replace("\\t", "\t").replace("\\r", "\r")).into(),
+                ))
             }
             _ => Input::default(),
         }
