@@ -126,8 +126,9 @@ impl Plan {
         let shim = stage_shim(dir)?;
         let snapshot = stage_snapshot(dir, &settings, Table(&compiled.table))?;
         let plan = serde_json::to_vec_pretty(self)?;
-        if !fs::read(dir.join(PLAN)).is_ok_and(|old| old == plan) {
-            files::replace(&dir.join(PLAN), &plan, 0o644)?;
+        let has_mode = dir.join(PLAN).metadata().is_ok_and(|old| old.mode() & 0o7777 == snapshot::MODE);
+        if !has_mode || !fs::read(dir.join(PLAN)).is_ok_and(|old| old == plan) {
+            files::replace(&dir.join(PLAN), &plan, snapshot::MODE)?;
         }
         snapshot.map_or(Ok(()), |snapshot| files::commit(snapshot, &dir.join(layout::SNAPSHOT)))?;
         shim.map_or(Ok(()), |shim| files::commit(shim, &dir.join(layout::SHIM)))?;
@@ -235,7 +236,7 @@ fn stage_snapshot(dir: &Path, settings: &Settings, policy: Table) -> Result<Opti
     }
     let (path, modified) = (dir.join(layout::SNAPSHOT), SystemTime::UNIX_EPOCH.elapsed()?.as_secs());
     let (start, end) = snapshot::encode(BUILD, modified, settings, policy, BUILTIN);
-    let mut staged = files::stage(&path, &start, 0o644)?;
+    let mut staged = files::stage(&path, &start, snapshot::MODE)?;
     staged.write_all(end).with_context(|| format!("cannot write {}", path.display()))?;
     staged.as_file().set_modified(SystemTime::UNIX_EPOCH + Duration::from_secs(modified))?;
     Ok(Some(staged.into_temp_path()))

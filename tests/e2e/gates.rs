@@ -161,7 +161,14 @@ fn sync_mends_what_differs_and_leaves_the_rest() {
     gate.call("cat .env").run().exits(75);
     assert_eq!(snapshot.metadata().unwrap().ino(), before.ino());
 
-    let whole = std::fs::read(&snapshot).unwrap();
+    sandbox.command("chmod").args(["666", "snapshot", "gate.json"]).current_dir(&gate.dir).run().ok();
+    sandbox.gatectl("sync").run().ok();
+    assert_eq!(
+        ["snapshot", "gate.json"].map(|name| gate.dir.join(name).metadata().unwrap().mode() & 0o777),
+        [0o644; 2]
+    );
+
+    let (whole, before) = (std::fs::read(&snapshot).unwrap(), snapshot.metadata().unwrap());
     let file = std::fs::File::options().write(true).open(&snapshot).unwrap();
     file.write_all_at(b"damage", before.len() - 6).and_then(|()| file.set_modified(before.modified()?)).unwrap();
     sandbox.gatectl("sync").run().ok();

@@ -22,6 +22,8 @@ use shimgate_engine::table::{Damaged, Table, TableBuilder, checksum, checksum_of
 
 use crate::{layout, sys, to_path};
 
+/// Of the snapshot, and of the plan beside it.
+pub const MODE: u32 = 0o644;
 const MAGIC: &[u8; 8] = b"shimgate";
 const HEADER: usize = 7 * 8;
 const SETTINGS: &str = "settings";
@@ -85,7 +87,9 @@ pub fn encode<'c>(
 pub fn is_in_place(dir: &Path, build: u64, settings: &Settings, policy: Table, catalog: Table) -> bool {
     let Ok((bytes, metadata)) = map(dir) else { return false };
     let (start, end) = encode(build, metadata.mtime() as u64, settings, policy, catalog);
-    metadata.mtime_nsec() == 0 && bytes.split_at_checked(start.len()) == Some((&start, end))
+    metadata.mtime_nsec() == 0
+        && metadata.mode() & 0o7777 == MODE
+        && bytes.split_at_checked(start.len()) == Some((&start, end))
 }
 
 fn map(dir: &Path) -> io::Result<(Mmap, Metadata)> {
