@@ -275,9 +275,12 @@ fn credentials_are_redacted_wherever_they_reappear() {
         "curl -u me:S3CRET1 -H 'Authorization: Bearer S3CRET2' localhost; curl -ume:S3CRET3 'https://me:S3CRET4@example.com/?token=S3CRET5'
          adb pair 192.0.2.1:4000 908172; adb shell input text {token}; git push https://{token}@example.com/x; mysql -pS3CRET6 -e 'select 1'
          sh -c 'curl --user me:S3CRET7 localhost'; agent --api-key S3CRET8; touch ../{token}
-         curl -H 'Authorization: Bearer 1|S3CRET9' example.com; sh -c \"PASSWORD='a>S3CRET10' git push\""
+         curl -H 'Authorization: Bearer 1|S3CRET9' -d 'token=a>S3CRET0' -d 'again=a>S3CRET0' example.com; sh -c \"PASSWORD='a>S3CRET10' git push\""
     );
     sandbox.gatectl("run -- sh -c").arg(script).run();
+    for request in sandbox.events("request") {
+        sandbox.gatectl("reject").arg(request["request"].as_str().unwrap()).run().ok();
+    }
     let log = sandbox.read(&sandbox.log);
     assert!(
         !log.contains("S3CRET") && !log.contains("908172") && log.contains("https://me:[redacted]@example.com/"),

@@ -352,3 +352,15 @@ fn a_32_bit_program_is_held_like_any_other() {
     start("status").ok();
     assert_eq!(sandbox.calls().iter().map(|call| call["outcome"].clone()).collect::<Vec<_>>(), ["unapproved", "exec"]);
 }
+
+#[test]
+fn nothing_runs_once_the_key_is_gone() {
+    let sandbox = Sandbox::new();
+    sandbox.gatectl("keygen ../key").run().ok();
+    let script = "/bin/echo up; until [ -e go ]; do :; done; /bin/echo late";
+    let mut run = Background::start(&mut under(&sandbox, "--supervise --audit-key ../key", script));
+    run.prints("up");
+    std::fs::remove_file(sandbox.home.join("key")).unwrap();
+    sandbox.write("go", "");
+    assert!(!run.finish().exits(126).says("audit key").out.contains("late"));
+}

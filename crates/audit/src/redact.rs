@@ -53,17 +53,24 @@ const NAMES: [&str; 13] = [
 /// Headers whose whole value, spaces included, is secret.
 const HEADERS: [&str; 2] = ["authorization", "cookie"];
 
+/// Subcommands whose next word is shell text, as is the word after `-c`.
+const SHELLS: [&str; 2] = ["shell", "exec-out"];
+
 /// The secrets of one call.
 pub struct Redactor {
     secrets: Vec<String>,
-    reader: Reader,
+    reach: Reach,
 }
 
-#[derive(Clone, Copy, PartialEq)]
-enum Reader {
-    Log,
-    /// One who is asked to approve the text. A mask must never hide a command from them, whatever the quoting.
-    Operator,
+/// How far a named value is taken to go.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+enum Reach {
+    /// Up to anything that could start a command, whatever the quoting.
+    Command,
+    /// To its closing quote, if it has one.
+    Quotes,
+    /// To the end of the text too, if that is an argument that starts with the name.
+    Argument,
 }
 
 fn is_token_byte(byte: u8) -> bool {
@@ -93,7 +100,7 @@ fn before_command(value: &str) -> usize {
 }
 
 /// Where `text` holds something that looks like a credential, in order.
-fn spans(text: &str, reader: Reader) -> Vec<Range<usize>> {
+fn spans(text: &str, reach: Reach) -> Vec<Range<usize>> {
     let (bytes, mut found, mut at) = (text.as_bytes(), Vec::new(), 0);
     let until = |start: usize, ends: &[u8]| {
         start..bytes[start..].iter().position(|byte| ends.contains(byte)).map_or(bytes.len(), |n| start + n)
@@ -113,17 +120,16 @@ fn spans(text: &str, reader: Reader) -> Vec<Range<usize>> {
                 .or(after.strip_prefix(' ').filter(|_| word.starts_with("--")))?;
             let rest = rest.trim_start_matches(' ');
             let (start, quote) = (bytes.len() - rest.len(), rest.bytes().next().filter(|byte| b"'\"".contains(byte)));
-            let is_argument = reader == Reader::Log && at == 0 && !rest.contains([' ', '\t', '\n']);
             let value = match quote {
                 Some(quote) => until(start + 1, &[quote]),
-                None if is_argument => start..bytes.len(),
+                None if reach == Reach::Argument && at == 0 && !rest.contains([' ', '\t', '\n']) => start..bytes.len(),
                 None if ends_with_any(word, &HEADERS) => until(start, b"'\"\n"),
                 None => until(start, b" \t\n'\"&;"),
             };
-            // A whole argument, and what quotes keep from a shell, is all value.
             let is_quoted = quote.is_some_and(|quote| quote == b'\'' || !text[value.clone()].contains(['`', '$']))
                 || quote.is_none() && at > 0 && bytes[at - 1] == b'\'' && bytes.get(value.end) == Some(&b'\'');
-            let is_whole = is_argument || reader == Reader::Log && (is_quoted || at == 0 && after.starts_with(": "));
+            let is_argument = at == 0 && (value.end == bytes.len() || after.starts_with(": "));
+            let is_whole = reach >= Reach::Quotes && is_quoted || reach == Reach::Argument && is_argument;
             Some(if is_whole { value } else { value.start..value.start + before_command(&text[value]) })
         };
         let secret = if after.starts_with("://") {
@@ -148,15 +154,15 @@ fn spans(text: &str, reader: Reader) -> Vec<Range<usize>> {
 impl Redactor {
     /// `marked` are the values that the catalog knows to be credentials.
     pub fn new(argv: &[String], marked: &[String]) -> Redactor {
-        Redactor::for_reader(argv, marked, Reader::Log)
+        Redactor::reaching(argv, marked, Reach::Argument)
     }
 
-    /// It leaves the end of a value that could be a command, such as `|sh`.
+    /// A mask must never hide a command from one who is asked to approve it, so this leaves an end such as `|sh`.
     pub fn for_operator(argv: &[String], marked: &[String]) -> Redactor {
-        Redactor::for_reader(argv, marked, Reader::Operator)
+        Redactor::reaching(argv, marked, Reach::Command)
     }
 
-    fn for_reader(argv: &[String], marked: &[String], reader: Reader) -> Redactor {
+    fn reaching(argv: &[String], marked: &[String], reach: Reach) -> Redactor {
         let follows_name = |pair: &[String]| {
             pair[0].starts_with("--")
                 && ends_with_any(&pair[0], &NAMES)
@@ -164,21 +170,28 @@ impl Redactor {
                 && !pair[1].starts_with('-')
         };
         let named = argv.windows(2).filter(|pair| follows_name(pair)).map(|pair| pair[1].as_str());
-        let shaped = argv
-            .iter()
-            .flat_map(|word| spans(word, reader).into_iter().map(|span| &word[span]))
-            .filter(|secret| secret.len() >= DISTINCTIVE);
+        let shaped = argv.iter().enumerate().flat_map(|(at, word)| {
+            let is_shell_text = argv[..at].last().is_some_and(|before| {
+                before.starts_with('-') && before.ends_with('c') && before.len() <= 4
+                    || SHELLS.contains(&before.as_str())
+            });
+            let usual = spans(word, Reach::Command);
+            let further = if is_shell_text && reach == Reach::Argument { Reach::Quotes } else { reach };
+            let longer = if further == Reach::Command { Vec::new() } else { spans(word, further) };
+            let longer = Vec::from_iter(longer.into_iter().filter(|span| !usual.contains(span)));
+            longer.into_iter().chain(usual.into_iter().filter(|span| span.len() >= DISTINCTIVE)).map(|span| &word[span])
+        });
         let mut secrets: Vec<String> = Vec::new();
         for secret in marked.iter().map(String::as_str).chain(named).chain(shaped) {
             if secrets.len() < MOST_FOLLOWED && !secret.is_empty() && !secrets.iter().any(|own| own == secret) {
                 secrets.push(secret.to_owned());
             }
         }
-        Redactor { secrets, reader }
+        Redactor { secrets, reach }
     }
 
     pub fn apply<'t>(&self, text: &'t str) -> Cow<'t, str> {
-        let mut hidden = spans(text, self.reader);
+        let mut hidden = spans(text, if self.reach == Reach::Command { Reach::Command } else { Reach::Quotes });
         for secret in &self.secrets {
             let stands_alone = |span: &Range<usize>| {
                 let (before, after) = (&text.as_bytes()[..span.start], &text.as_bytes()[span.end..]);
@@ -246,9 +259,10 @@ mod tests {
             ("TOKEN=a|sh -x", "TOKEN=[redacted]|sh -x", "TOKEN=[redacted]|sh -x"),
         ] {
             assert_eq!(redacted(&[word], &[]), in_log);
-            let shown = Redactor::for_operator(&[word.into()], &[]).apply(word).into_owned();
-            assert_eq!((shown.as_str(), redacted(&[&shown], &[]).as_str()), (for_operator, in_log));
+            assert_eq!(Redactor::for_operator(&[word.into()], &[]).apply(word), for_operator);
         }
+        assert_eq!(redacted(&["sh", "-lc", "TOKEN=a;make>b"], &[]), "sh -lc TOKEN=[redacted];make>b");
+        assert_eq!(redacted(&["api_key=abcdef&a=b", "X: abcdef"], &[]), "api_key=[redacted] X: [redacted]");
     }
 
     #[test]

@@ -10,6 +10,7 @@ use serde::Serialize;
 
 use crate::append::{AppendError, Log, Receipt, json};
 use crate::files::{self, Head, beside, open_private};
+use crate::key::Key;
 use crate::line::{self, Line, Link, MOST_RECORD_BYTES};
 
 #[derive(Serialize)]
@@ -35,9 +36,10 @@ fn identity(metadata: &Metadata) -> Identity {
 pub struct Resting(Writer);
 
 impl Resting {
-    /// Takes the lock again. Nothing if anybody has been at the files meanwhile: the log has to be opened anew then.
-    pub fn resume(self) -> Option<Writer> {
-        let Resting(writer) = self;
+    /// Takes the lock again. Nothing if anybody has been at the files or the key meanwhile.
+    pub fn resume(self, log: &Log) -> Option<Writer> {
+        let has_same_key = self.0.log.key.as_ref().map(Key::id) == log.key.as_ref().map(Key::id);
+        let writer = Some(self.0).filter(|_| has_same_key)?;
         let (head, known) = writer.known_head.as_ref().filter(|_| writer.head.try_lock())?;
         let (head, log) = (head.metadata().ok()?, writer.log.path.metadata().ok()?);
         ((identity(&head), identity(&log), log.len()) == (*known, writer.identity, writer.length)).then_some(writer)

@@ -52,6 +52,9 @@ pub enum Order {
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Ask {
     pub request: Request,
+    /// The request as the log is to hold it, if that masks more.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub logged: Option<Request>,
     /// Of all that a grant is bound to.
     pub digest: String,
     /// The commands in the call that need approval, with their words hidden.

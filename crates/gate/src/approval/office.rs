@@ -5,7 +5,7 @@ use std::sync::Mutex;
 
 use serde::Serialize;
 use serde_json::json;
-use shimgate_audit::{Receipt, Resting, Writer};
+use shimgate_audit::{Log, Receipt, Resting, Writer};
 
 use super::feed::Feed;
 use super::passes::Passes;
@@ -54,7 +54,7 @@ impl Office {
         Office { dir, log, resting: None }
     }
 
-    /// For a process that writes many records. It must not fork afterwards, since the child would share its lock.
+    /// For a process that writes many records. A child that it forks afterwards shares its lock, so must exec.
     pub fn lasting(self) -> Office {
         Office { resting: Some(Box::default()), ..self }
     }
@@ -66,8 +66,9 @@ impl Office {
     /// `fields` is a JSON object with at least one key.
     pub fn record(&self, peer: &Peer, event: &str, fields: &[u8], is_noteworthy: bool) -> Result<Receipt, Error> {
         let resting = || self.resting.as_ref()?.lock().ok();
-        let resumed = resting().and_then(|mut own| own.take()).and_then(Resting::resume);
-        let mut writer = resumed.map_or_else(|| lock(self.log.as_ref()), Ok)?;
+        let log = open(self.log.as_ref())?;
+        let resumed = resting().and_then(|mut own| own.take()).and_then(|own| own.resume(&log));
+        let mut writer = resumed.map_or_else(|| log.lock(), Ok)?;
         let receipt = append(&mut writer, peer, event, fields)?;
         match resting() {
             Some(mut own) => *own = writer.rest(),
@@ -104,8 +105,8 @@ impl Office {
     }
 }
 
-fn lock(log: Option<&LogPlace>) -> Result<Writer, Error> {
-    Ok(log.ok_or_else(|| Error::Refused("there is no log to write to".into()))?.open()?.lock()?)
+fn open(log: Option<&LogPlace>) -> Result<Log, Error> {
+    Ok(log.ok_or_else(|| Error::Refused("there is no log to write to".into()))?.open()?)
 }
 
 fn append(writer: &mut Writer, peer: &Peer, event: &str, fields: &[u8]) -> Result<Receipt, Error> {
@@ -138,13 +139,13 @@ struct Session<'s> {
 impl Session<'_> {
     fn note(&self, entry: &Entry, event: &str, fields: &impl Serialize) -> Result<(), Failure> {
         let log = entry.log.as_ref().or(self.office.log.as_ref());
-        Ok(append(&mut lock(log)?, self.peer, event, &serde_json::to_vec(fields).map_err(io::Error::from)?)
-            .map(drop)?)
+        let fields = serde_json::to_vec(fields).map_err(io::Error::from)?;
+        Ok(append(&mut open(log)?.lock().map_err(Error::from)?, self.peer, event, &fields).map(drop)?)
     }
 
     /// Logs that an entry ends, and removes it.
     fn end(&self, entry: &Entry, event: &str, by: Option<&str>) -> Result<(), Failure> {
-        let argv = self.store.request(entry).map(|request| request.for_log().argv).unwrap_or_default();
+        let argv = entry.logged.clone().or_else(|| Some(self.store.request(entry)?.argv)).unwrap_or_default();
         let noted = self.note(entry, event, &json!({"request": entry.summary.id, "argv": argv, "by": by}));
         // Taking something away is safe with no record, and a log that is gone must not make it last for ever.
         self.store.remove(entry)?;
@@ -243,8 +244,11 @@ impl Session<'_> {
         };
         // A daemon may come back with another key, and has only the one log.
         let log = self.office.log.clone().filter(|_| !self.peer.is_verified);
-        let entry = Entry { key, summary, log, is_kept: false, rejection: None, passes: None };
-        self.note(&entry, "request", &request.clone().for_log())?;
+        let (id, uid, user) = (request.id.clone(), request.uid, request.user.clone());
+        let logged = ask.logged.clone().map(|logged| Request { id, uid, user, ..logged });
+        let argv = logged.as_ref().map(|logged| logged.argv.clone());
+        let entry = Entry { key, summary, log, is_kept: false, rejection: None, passes: None, logged: argv };
+        self.note(&entry, "request", logged.as_ref().unwrap_or(&request))?;
         self.store.put_request(&entry, &request)?;
         self.store.put(&entry)?;
         Ok(entry)
@@ -261,6 +265,7 @@ impl Session<'_> {
             is_kept: true,
             rejection: None,
             passes: Some(passes),
+            logged: None,
         })
     }
 
@@ -278,7 +283,8 @@ impl Session<'_> {
         };
         (entry.summary.since, entry.summary.until) = (now(), now() + i64::from(seconds) * 1000);
         let lasts = note.is_none().then_some(seconds);
-        let fields = json!({"request": id, "argv": request.for_log().argv, "answer": name, "by": by, "seconds": lasts, "note": note});
+        let argv = entry.logged.as_ref().unwrap_or(&request.argv);
+        let fields = json!({"request": id, "argv": argv, "answer": name, "by": by, "seconds": lasts, "note": note});
         self.note(&entry, "answer", &fields)?;
         let uses = if matches!(answer, Answer::While(_)) { Uses::Any } else { Uses::Once };
         match note {

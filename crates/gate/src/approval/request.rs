@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use shimgate_audit::Redactor;
 use shimgate_engine::policy::{Place, Places};
-use shimgate_engine::{Call, Input, Layer, Level, Way, is_shell, text};
+use shimgate_engine::{Call, Input, Layer, Level, Part, Way, is_shell, text};
 
 use super::Ask;
 use crate::record::CallRecord;
@@ -14,7 +14,7 @@ use crate::{Gate, Text, process, to_text};
 const MOST_COMMANDS: usize = 100;
 
 /// Its credentials are masked as for an operator, and its keys are those of the call's record.
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Request {
     #[serde(rename = "request")]
     pub id: String,
@@ -37,7 +37,7 @@ pub struct Request {
     pub run: Option<Text>,
 }
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Effect {
     pub effect: shimgate_engine::Effect,
     pub target: Option<Text>,
@@ -45,7 +45,7 @@ pub struct Effect {
     pub more: Option<usize>,
 }
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Command {
     /// A word is absent if it is only known once the command runs.
     pub argv: Vec<Option<Text>>,
@@ -55,18 +55,6 @@ pub struct Command {
 impl Request {
     pub fn is_typed(&self) -> bool {
         self.confirm == Level::Typed.confirm()
-    }
-
-    /// With the ends of credentials masked too, which an operator is shown in case they are commands.
-    pub(super) fn for_log(mut self) -> Request {
-        let redactor = Redactor::new(&Vec::from_iter(self.argv.iter().map(|word| word.0.clone())), &[]);
-        let effects = self.effects.iter_mut().flat_map(|effect| effect.target.iter_mut().chain([&mut effect.why]));
-        let commands = self.commands.iter_mut().flat_map(|command| command.argv.iter_mut().flatten());
-        let others = self.device_string.iter_mut().chain([&mut self.message]);
-        for text in self.argv.iter_mut().chain(effects).chain(commands).chain(others) {
-            text.0 = redactor.apply(&text.0).into_owned();
-        }
-        self
     }
 }
 
@@ -86,22 +74,20 @@ fn without_temp(text: &str, places: &Places) -> String {
     text.split_inclusive(ends_path).map(mask).collect()
 }
 
-pub(crate) fn ask(gate: &Gate, places: &Places, call: Call, record: &CallRecord) -> Ask {
+fn describe(gate: &Gate, record: &CallRecord, parts: &[Part], redactor: &Redactor) -> Request {
     let (decision, reason) = (record.decision, &record.decision.reasons[0]);
-    let redactor = Redactor::for_operator(record.argv, &decision.secrets);
     let (redacted, exact) = (|text: &str| Text(redactor.apply(text).into_owned()), |text: &str| Text(text.to_owned()));
-    let parts = if decision.parts.len() > MOST_COMMANDS { &[][..] } else { &decision.parts };
     let effect = |view: &shimgate_engine::EffectView| Effect {
         effect: view.effect,
         target: view.target.map(redacted),
         why: redacted(view.why),
         more: view.more,
     };
-    let command = |part: &shimgate_engine::Part| Command {
+    let command = |part: &Part| Command {
         argv: part.words.iter().map(|word| word.as_deref().map(redacted)).collect(),
         cwd: part.dir.as_deref().map(exact),
     };
-    let request = Request {
+    Request {
         id: String::new(),
         argv: record.argv.iter().map(|word| redacted(word)).collect(),
         cwd: exact(record.cwd.unwrap_or_default()),
@@ -119,7 +105,15 @@ pub(crate) fn ask(gate: &Gate, places: &Places, call: Call, record: &CallRecord)
         uid: record.user.0,
         user: record.user.1.map(str::to_owned),
         run: record.run.map(exact),
-    };
+    }
+}
+
+pub(crate) fn ask(gate: &Gate, places: &Places, call: Call, record: &CallRecord) -> Ask {
+    let decision = record.decision;
+    let parts = if decision.parts.len() > MOST_COMMANDS { &[][..] } else { &decision.parts };
+    let [request, logged] = [Redactor::for_operator, Redactor::new]
+        .map(|masks| describe(gate, record, parts, &masks(record.argv, &decision.secrets)));
+    let logged = Some(logged).filter(|logged| *logged != request);
 
     let (mut argv, serial) = (text::quote_all(record.argv), decision.serial.as_deref().unwrap_or_default());
     if gate.settings.has_agent && is_shell(&record.argv[0]) && !parts.is_empty() {
@@ -139,5 +133,5 @@ pub(crate) fn ask(gate: &Gate, places: &Places, call: Call, record: &CallRecord)
     let parts = parts.iter().filter(|_| is_hook || holder.is_some());
     let parts = parts.map(|part| part.hidden(|word| hash([word]))).collect();
     lineage.retain(|_| !is_hook && call.way != Way::Submitted);
-    Ask { request, digest, parts, holder, lineage, is_leaving: false, is_trial: false }
+    Ask { request, logged, digest, parts, holder, lineage, is_leaving: false, is_trial: false }
 }

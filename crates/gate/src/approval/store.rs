@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use super::passes::Passes;
 use super::{Request, Summary};
-use crate::LogPlace;
+use crate::{LogPlace, Text};
 
 /// A waiting caller, or a watching operator, that has been silent for this long is gone.
 const SILENCE: Duration = Duration::from_secs(2);
@@ -47,6 +47,9 @@ pub(super) struct Entry {
     /// Who rejected it, and their note.
     pub rejection: Option<(String, String)>,
     pub passes: Option<Passes>,
+    /// Its argv as the log holds it, if that masks more than its request does.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub logged: Option<Vec<Text>>,
 }
 
 impl Entry {
