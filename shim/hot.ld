@@ -1,8 +1,10 @@
 /* Written by scripts/order-shim. Keeps the code that a call runs together, so that it takes fewer page faults. */
 SECTIONS { .text.hot : {
-*crt1.o(.text) *crtbeginT.o(.text) *(.text.main .text.*sha2*compress* .text.*shani*)
+*crt1.o(.text) *crtbeginT.o(.text) *(.text.main .text.*sha2*compress* .text.*shani* .text.*Digest*6digest*)
 *libc.a:memmove-*(.text*) *libc.a:memset-*(.text*) *libc.a:memcmp-*(.text*) *libc.a:strlen-*(.text*)
 *libc.a:strchr-*(.text*) *libc.a:strrchr-*(.text*) *libc.a:strncmp-*(.text*) *libc.a:clock_gettime.o(.text*)
+*(.iplt) *libc.a:strcmp-*(.text*) *libgcc_eh.a:unwind-dw2-fde-dip.o(.text)
+*libc.a:dl-object.o(.text) *libc.a:dl-setup_hash.o(.text) *libc.a:dl-lookup*.o(.text) *libc.a:dl-misc.o(.text)
 *libc.a:access.o(.text)
 *libc.a:brk.o(.text)
 *libc.a:bsd-_setjmp.o(.text)
@@ -171,6 +173,7 @@ SECTIONS { .text.hot : {
 *(.text._ZN13shimgate_gate5admit5admit17h* .text.unlikely._ZN13shimgate_gate5admit5admit17h*)
 *(.text._ZN13shimgate_gate7machine7to_path17h* .text.unlikely._ZN13shimgate_gate7machine7to_path17h*)
 *(.text._ZN13shimgate_gate8approval6office4lock17h* .text.unlikely._ZN13shimgate_gate8approval6office4lock17h*)
+*(.text._ZN13shimgate_gate8approval6office4open17h* .text.unlikely._ZN13shimgate_gate8approval6office4open17h*)
 *(.text._ZN13shimgate_gate8approval6office6Office6record17h* .text.unlikely._ZN13shimgate_gate8approval6office6Office6record17h*)
 *(.text._ZN13shimgate_gate8approval6office6append17h* .text.unlikely._ZN13shimgate_gate8approval6office6append17h*)
 *(.text._ZN14shimgate_audit3key3Key3new17h* .text.unlikely._ZN14shimgate_audit3key3Key3new17h*)
@@ -184,6 +187,7 @@ SECTIONS { .text.hot : {
 *(.text._ZN14shimgate_audit6redact8Redactor10for_reader17h* .text.unlikely._ZN14shimgate_audit6redact8Redactor10for_reader17h*)
 *(.text._ZN14shimgate_audit6redact8Redactor3new17h* .text.unlikely._ZN14shimgate_audit6redact8Redactor3new17h*)
 *(.text._ZN14shimgate_audit6redact8Redactor5apply17h* .text.unlikely._ZN14shimgate_audit6redact8Redactor5apply17h*)
+*(.text._ZN14shimgate_audit6redact8Redactor8reaching17h* .text.unlikely._ZN14shimgate_audit6redact8Redactor8reaching17h*)
 *(.text._ZN14shimgate_audit6writer12open_current17h* .text.unlikely._ZN14shimgate_audit6writer12open_current17h*)
 *(.text._ZN14shimgate_audit6writer6Writer5write17h* .text.unlikely._ZN14shimgate_audit6writer6Writer5write17h*)
 *(.text._ZN14shimgate_audit6writer6Writer6append17h* .text.unlikely._ZN14shimgate_audit6writer6Writer6append17h*)
