@@ -67,10 +67,10 @@ fn main() {
     println!("Wall time: medians of interleaved rounds, with the ratios' 95% intervals\n");
     println!("| Work | Rounds | No gate | PATH | Supervised | Supervised, against PATH |\n|---|---|---|---|---|---|");
     for (name, script, count) in [
-        ("`./configure && make`", "./configure && make clean && make", 9),
-        ("`make -j4` of a quarter of the files", "rm s1?.o && make -j4", 201),
         ("200 execs of `/usr/bin/true`", "../../launch -n /usr/bin/true", 201),
         ("64 such loops at once", "for n in $(seq 64); do ../../launch -n /usr/bin/true & done; wait", 9),
+        ("`./configure && make`", "./configure && make clean && make", 9),
+        ("`make -j4` of a quarter of the files", "rm s1?.o && make -j4", 201),
     ] {
         let times = turns(&mut sessions, count, |session| session.time(script));
         let [bare, path, supervised] = &times[..] else { unreachable!() };

@@ -46,7 +46,7 @@ impl<'e> Exec<'e> {
         notice: Notice,
     ) -> bool {
         let exec = Exec { warden, gate, book, desk, notice, has_stepped_aside: Cell::new(false) };
-        let target = Target::new(notice.pid, Some(notice));
+        let target = Target::new(&warden.listener, notice.pid, Some(notice));
         match target.memory.strings(notice.argv) {
             Ok(words) if notice.directory == handover::DESCRIPTOR => exec.respond(exec.answer(&target, words)),
             Ok(argv) => exec.decide(&target, &argv),
@@ -109,7 +109,7 @@ impl<'e> Exec<'e> {
     /// killed there.
     fn stop_after_exec(&self, before: &Target, goes_on: impl FnOnce(&Target) -> bool) {
         self.step_aside();
-        let (warden, target) = (self.warden, Target::new(before.leader(), None));
+        let (warden, target) = (self.warden, Target::new(&self.warden.listener, before.leader(), None));
         let Some(process) = process::status(target.pid).filter(|_| warden.listener.is_waiting(&self.notice)) else {
             return;
         };

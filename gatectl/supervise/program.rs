@@ -8,9 +8,7 @@ use nix::errno::Errno;
 use nix::fcntl::{OFlag, OpenHow, ResolveFlag, open, openat2};
 use nix::libc::AT_FDCWD;
 use nix::sys::stat::Mode;
-use nix::unistd::{AccessFlags, access};
 use shimgate_engine::path::{Files, join, lexical};
-use shimgate_engine::{Entry, World};
 use shimgate_gate::sys::seccomp::Notice;
 use shimgate_gate::{to_path, to_text};
 
@@ -37,11 +35,9 @@ impl Program {
 
     /// The usual case, which is cheap because judging makes the same look-ups.
     fn by_walking(target: &Target, named: &str) -> Option<Program> {
-        let real = Files::new(target).real(Some(named).filter(|named| !named.contains("/.."))?);
-        let is_program = target.entry(&real) == Entry::File
-            && !named.ends_with(['/', '.'])
-            && access(&to_path(&target.reach(&real)), AccessFlags::X_OK).is_ok();
-        (is_program && target.has_looked_plainly()).then(|| Program { named: lexical(named), real })
+        let named = Some(named).filter(|named| !named.contains("/..") && !named.ends_with(['/', '.']))?;
+        let real = Files::new(target).real(named);
+        target.has_found_program(&real).then(|| Program { named: lexical(named), real })
     }
 
     /// For any other path, such as one through a descriptor or to a file that is not there.

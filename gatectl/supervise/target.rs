@@ -10,7 +10,7 @@ use nix::sys::uio::{RemoteIoVec, process_vm_writev};
 use nix::unistd::Pid;
 use shimgate_engine::path::is_within;
 use shimgate_engine::{Entry, World, text};
-use shimgate_gate::sys::seccomp::{self, Notice, Place};
+use shimgate_gate::sys::seccomp::{self, Listener, Notice, Place};
 use shimgate_gate::{Machine, process, to_path, to_text};
 
 use super::memory::Memory;
@@ -37,12 +37,14 @@ pub struct Target {
     variables: OnceCell<Vec<String>>,
     cwd: OnceCell<Option<String>>,
     view: OnceCell<View>,
-    seen: RefCell<Vec<(String, Entry)>>,
+    /// Each path, what is there, and whether that is a program.
+    seen: RefCell<Vec<(String, Entry, bool)>>,
 }
 
 impl Target {
-    pub fn new(pid: u32, notice: Option<Notice>) -> Target {
-        let (memory, (variables, cwd, view, seen)) = (Memory::of(pid, notice.as_ref()), Default::default());
+    pub fn new(listener: &Listener, pid: u32, notice: Option<Notice>) -> Target {
+        let (memory, (variables, cwd, seen)) = (Memory::of(pid, notice.as_ref()), Default::default());
+        let view = if listener.has_remounted() { OnceCell::new() } else { View::Ours.into() };
         Target { pid, notice, memory, variables, cwd, view, seen }
     }
 
@@ -89,7 +91,9 @@ impl Target {
 
     /// Where the absolute `path` leads from the process's own root.
     pub fn place_of(&self, path: &str) -> Option<Place> {
-        seccomp::place_of(&to_path(&format!("/proc/{}/root{path}", self.pid)))
+        let root =
+            if self.view.get() == Some(&View::Ours) { String::new() } else { format!("/proc/{}/root", self.pid) };
+        seccomp::place_of(&to_path(&(root + path)))
     }
 
     fn view(&self) -> View {
@@ -102,17 +106,19 @@ impl Target {
     }
 
     /// Our way to what the process calls `path`.
-    pub fn reach<'p>(&self, path: &'p str) -> Cow<'p, str> {
+    fn reach<'p>(&self, path: &'p str) -> Cow<'p, str> {
         if self.view() == View::Own { format!("/proc/{}/root{path}", self.pid).into() } else { path.into() }
     }
 
-    /// Whether every look-up so far has found something, and none was in `/proc`, which differs from process to process.
-    pub fn has_looked_plainly(&self) -> bool {
+    /// Whether the look-ups so far have led to a program at `real`, and not through `/proc`, which differs from process
+    /// to process.
+    pub fn has_found_program(&self, real: &str) -> bool {
         let (seen, is_in_proc) = (self.seen.borrow(), |path: &str| is_within(path, "/proc"));
         self.view() != View::Unknown
             && seen.len() < MOST_SEEN
             && !self.cwd().is_some_and(is_in_proc)
-            && seen.iter().all(|(path, entry)| *entry != Entry::Missing && !is_in_proc(path))
+            && seen.iter().all(|(path, entry, _)| *entry != Entry::Missing && !is_in_proc(path))
+            && seen.iter().any(|(path, _, is_program)| *is_program && path == real)
     }
 
     fn environment(&self) -> impl Iterator<Item = &String> {
@@ -126,12 +132,12 @@ impl World for Target {
         let mut seen = self.seen.borrow_mut();
         if self.cwd().is_some_and(|cwd| is_within(cwd, path)) {
             return Entry::Directory;
-        } else if let Some((_, entry)) = seen.iter().find(|(own, _)| own == path) {
+        } else if let Some((_, entry, _)) = seen.iter().find(|(own, ..)| own == path) {
             return entry.clone();
         }
-        let entry = Machine.entry(&self.reach(path));
+        let (entry, is_program) = Machine.look(&self.reach(path));
         if seen.len() < MOST_SEEN {
-            seen.push((path.to_owned(), entry.clone()));
+            seen.push((path.to_owned(), entry.clone(), is_program));
         }
         entry
     }

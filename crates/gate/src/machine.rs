@@ -33,18 +33,25 @@ impl Machine {
     pub fn cwd(&self) -> Option<String> {
         std::env::current_dir().ok().map(to_text)
     }
+
+    /// What is at `path`, and whether that is a regular file with a mode that lets somebody run it.
+    pub fn look(&self, path: &str) -> (Entry, bool) {
+        let Ok(stat) = lstat(&*text::to_bytes(path)) else { return (Entry::Missing, false) };
+        let kind = SFlag::from_bits_truncate(stat.st_mode) & SFlag::S_IFMT;
+        let entry = match kind {
+            SFlag::S_IFDIR => Entry::Directory,
+            SFlag::S_IFLNK => {
+                fs::read_link(to_path(path)).map_or(Entry::Missing, |target| Entry::Link(to_text(target)))
+            }
+            _ => Entry::File,
+        };
+        (entry, kind == SFlag::S_IFREG && stat.st_mode & 0o111 != 0)
+    }
 }
 
 impl World for Machine {
     fn entry(&self, path: &str) -> Entry {
-        match lstat(&*text::to_bytes(path)).map(|stat| SFlag::from_bits_truncate(stat.st_mode) & SFlag::S_IFMT) {
-            Ok(SFlag::S_IFDIR) => Entry::Directory,
-            Ok(SFlag::S_IFLNK) => {
-                fs::read_link(to_path(path)).map_or(Entry::Missing, |target| Entry::Link(to_text(target)))
-            }
-            Ok(_) => Entry::File,
-            Err(_) => Entry::Missing,
-        }
+        self.look(path).0
     }
 
     fn read(&self, path: &str) -> Option<Vec<u8>> {

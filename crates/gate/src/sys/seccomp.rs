@@ -4,16 +4,39 @@ use std::ffi::{CString, c_long};
 use std::io::{IoSlice, IoSliceMut};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
 use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use libc::{BPF_ABS, BPF_JEQ, BPF_JMP, BPF_K, BPF_LD, BPF_RET, BPF_W, sock_filter};
 use nix::errno::Errno;
 use nix::sys::socket::{ControlMessage, ControlMessageOwned, MsgFlags, recvmsg, sendmsg};
 
-/// For each way of making system calls here: its audit number, the size of a pointer, `execve` and `execveat`.
-const ABIS: &[(u32, usize, u32, u32)] = if cfg!(target_arch = "x86_64") {
-    &[(0xc000_003e, 8, 59, 322), (0xc000_003e, 4, 0x4000_0208, 0x4000_0221), (0x4000_0003, 4, 11, 358)]
+/// One way of making system calls, and the numbers of those that are held.
+struct Abi {
+    arch: u32,
+    pointer_bytes: usize,
+    /// `execve` and `execveat`.
+    execs: [u32; 2],
+    /// `mount`, `umount2`, `move_mount`, `chroot`, `pivot_root`, `setns`, and the old `umount` where there is one.
+    remounts: &'static [u32],
+}
+
+const X32: u32 = 0x4000_0000;
+const ABIS: &[Abi] = if cfg!(target_arch = "x86_64") {
+    &[
+        Abi { arch: 0xc000_003e, pointer_bytes: 8, execs: [59, 322], remounts: &[165, 166, 429, 161, 155, 308] },
+        Abi {
+            arch: 0xc000_003e,
+            pointer_bytes: 4,
+            execs: [X32 + 520, X32 + 545],
+            remounts: &[X32 + 165, X32 + 166, X32 + 429, X32 + 161, X32 + 155, X32 + 308],
+        },
+        Abi { arch: 0x4000_0003, pointer_bytes: 4, execs: [11, 358], remounts: &[21, 52, 429, 61, 217, 346, 22] },
+    ]
 } else if cfg!(target_arch = "aarch64") {
-    &[(0xc000_00b7, 8, 221, 281), (0x4000_0028, 4, 11, 387)]
+    &[
+        Abi { arch: 0xc000_00b7, pointer_bytes: 8, execs: [221, 281], remounts: &[40, 39, 429, 51, 41, 268] },
+        Abi { arch: 0x4000_0028, pointer_bytes: 4, execs: [11, 387], remounts: &[21, 52, 429, 61, 218, 375] },
+    ]
 } else {
     &[]
 };
@@ -45,22 +68,29 @@ fn owned(result: c_long) -> nix::Result<OwnedFd> {
 fn filter() -> Vec<sock_filter> {
     let step = |code: u32, k: u32, jt: u8, jf: u8| sock_filter { code: code as u16, jt, jf, k };
     let (load, equals) = (BPF_LD | BPF_W | BPF_ABS, BPF_JMP | BPF_JEQ | BPF_K);
-    let one = |&(arch, _, execve, execveat): &(u32, usize, u32, u32)| {
+    let hold = |arch: u32, number: u32| {
         [
             step(load, 4, 0, 0),
-            step(equals, arch, 0, 4),
+            step(equals, arch, 0, 3),
             step(load, 0, 0, 0),
-            step(equals, execve, 1, 0),
-            step(equals, execveat, 0, 1),
+            step(equals, number, 0, 1),
             step(BPF_RET, libc::SECCOMP_RET_USER_NOTIF, 0, 0),
         ]
     };
-    ABIS.iter().flat_map(one).chain([step(BPF_RET, libc::SECCOMP_RET_ALLOW, 0, 0)]).collect()
+    let held = ABIS.iter().flat_map(|abi| abi.execs.iter().chain(abi.remounts).map(|&number| hold(abi.arch, number)));
+    held.flatten().chain([step(BPF_RET, libc::SECCOMP_RET_ALLOW, 0, 0)]).collect()
 }
 
-pub struct Listener(OwnedFd);
+pub struct Listener {
+    descriptor: OwnedFd,
+    has_remounted: AtomicBool,
+}
 
 impl Listener {
+    fn on(descriptor: OwnedFd) -> Listener {
+        Listener { descriptor, has_remounted: AtomicBool::new(false) }
+    }
+
     /// From now on every exec of this process and of its descendants waits for whoever holds the result.
     pub fn install() -> nix::Result<Listener> {
         if ABIS.is_empty() {
@@ -79,11 +109,11 @@ impl Listener {
             Err(Errno::EACCES) => nix::sys::prctl::set_no_new_privs().and_then(|()| install()),
             done => done,
         }
-        .map(Listener)
+        .map(Listener::on)
     }
 
     pub fn send_over(self, socket: BorrowedFd) -> nix::Result<()> {
-        let rights = [ControlMessage::ScmRights(&[self.0.as_raw_fd()])];
+        let rights = [ControlMessage::ScmRights(&[self.descriptor.as_raw_fd()])];
         sendmsg::<()>(socket.as_raw_fd(), &[IoSlice::new(&[0])], &rights, MsgFlags::empty(), None).map(drop)
     }
 
@@ -95,21 +125,30 @@ impl Listener {
         let Some(ControlMessageOwned::ScmRights(rights)) = message.cmsgs()?.next() else {
             return Err(Errno::EPIPE);
         };
-        owned(rights[0].into()).map(Listener)
+        owned(rights[0].into()).map(Listener::on)
     }
 
-    /// ENOENT means that the caller died meanwhile.
+    /// Whether any process of the tree has changed its mounts or its root. Until then they all find the files that we do.
+    pub fn has_remounted(&self) -> bool {
+        self.has_remounted.load(SeqCst)
+    }
+
+    /// ENOENT means that the caller died meanwhile, and EAGAIN that the call was no exec and has been let through.
     pub fn receive(&self) -> nix::Result<Notice> {
         // SAFETY: the structure is plain numbers, and the kernel wants it zeroed. The request writes only there.
         let (notice, result) = unsafe {
             let mut notice: libc::seccomp_notif = std::mem::zeroed();
-            let result = libc::ioctl(self.0.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_RECV, &mut notice);
+            let result = libc::ioctl(self.descriptor.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_RECV, &mut notice);
             (notice, result)
         };
         Errno::result(result)?;
         let (number, values) = (notice.data.nr as u32, notice.data.args);
-        let abi = ABIS.iter().find(|abi| abi.0 == notice.data.arch && [abi.2, abi.3].contains(&number));
-        let &(_, pointer_bytes, _, execveat) = abi.ok_or(Errno::ENOSYS)?;
+        let abi = ABIS.iter().find(|abi| abi.arch == notice.data.arch && abi.execs.contains(&number));
+        let Some(&Abi { pointer_bytes, execs: [_, execveat], .. }) = abi else {
+            self.has_remounted.store(true, SeqCst);
+            self.answer(notice.id, Response::Continue);
+            return Err(Errno::EAGAIN);
+        };
         let (directory, rest) =
             if number == execveat { (values[0] as RawFd, &values[1..]) } else { (libc::AT_FDCWD, &values[..]) };
         let [path, argv, environment] = [0, 1, 2].map(|at| rest[at] & u64::MAX >> (64 - 8 * pointer_bytes));
@@ -119,24 +158,28 @@ impl Listener {
     /// Whether the caller is still waiting, and so whether what was read under its pid was its own.
     pub fn is_waiting(&self, notice: &Notice) -> bool {
         // SAFETY: the request reads one number through the pointer.
-        unsafe { libc::ioctl(self.0.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_ID_VALID, &notice.id) == 0 }
+        unsafe { libc::ioctl(self.descriptor.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_ID_VALID, &notice.id) == 0 }
     }
 
     pub fn respond(&self, notice: &Notice, response: Response) {
+        self.answer(notice.id, response);
+    }
+
+    fn answer(&self, id: u64, response: Response) {
         let (val, error, flags) = match response {
             Response::Continue => (0, 0, libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32),
             Response::Fail(error) => (0, -(error as i32), 0),
             Response::Return(value) => (value, 0, 0),
         };
-        let response = libc::seccomp_notif_resp { id: notice.id, val, error, flags };
+        let response = libc::seccomp_notif_resp { id, val, error, flags };
         // SAFETY: the request reads one such structure. It fails only if the caller has died.
-        unsafe { libc::ioctl(self.0.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_SEND, &response) };
+        unsafe { libc::ioctl(self.descriptor.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_SEND, &response) };
     }
 }
 
 impl AsFd for Listener {
     fn as_fd(&self) -> BorrowedFd<'_> {
-        self.0.as_fd()
+        self.descriptor.as_fd()
     }
 }
 
