@@ -52,15 +52,18 @@ pub(crate) fn read(sql: &str) -> Option<Vec<Action>> {
 
 /// Keywords, names, client commands, `=` and `;`, without strings and comments.
 fn words(sql: &str, is_mysql: bool) -> Option<Vec<&str>> {
-    let (mut words, mut rest, mut in_client_command) = (Vec::new(), sql, false);
+    let (mut words, mut rest, mut in_client_command) = (Vec::<&str>::new(), sql, false);
     while let Some(first) = rest.chars().next() {
         let is_word = |c: char| c.is_alphanumeric() || c == '_';
         let before = &sql[..sql.len() - rest.len()];
         let starts_line = || before.trim_end_matches([' ', '\t']).chars().next_back().is_none_or(|c| "\n;".contains(c));
+        let starts_statement = words.last().is_none_or(|last| *last == ";");
         let length = if first == '\n' && std::mem::take(&mut in_client_command) {
             words.push(";");
             1
-        } else if rest.starts_with("--") && (!is_mysql || rest[2..].starts_with(char::is_whitespace) || starts_line()) {
+        } else if rest.starts_with("--")
+            && (!is_mysql || rest[2..].starts_with(char::is_whitespace) || starts_statement)
+        {
             rest.find('\n').unwrap_or(rest.len())
         } else if rest.starts_with("/*") && !rest.starts_with("/*!") {
             rest[2..].find("*/")? + 4
@@ -108,6 +111,7 @@ mod tests {
         assert_eq!(deeds(".headers on\ndelete from t;"), [Some(Placed::DbDrop)]);
         assert_eq!(deeds("\\timing on\nupdate t set a = 1"), [Some(Placed::DbWrite)]);
         assert_eq!(deeds("--don't keep it\ndrop table t; --isn't it"), [Some(Placed::DbDrop)]);
+        assert_eq!(deeds("select 1\n--1; drop table t"), [Some(Placed::DbDrop)]);
         assert_eq!(deeds("--drop nothing\nselect 1"), []);
         assert_eq!(deeds("select 1--1; drop table t"), [Some(Placed::DbDrop)]);
         assert_eq!(deeds("select truncate(1.5, 0); show create table a; copy (select 1) to stdout csv"), []);
