@@ -91,7 +91,7 @@ impl Listener {
         Listener { descriptor, has_remounted: AtomicBool::new(false) }
     }
 
-    /// From now on every exec of this process and of its descendants waits for whoever holds the result.
+    /// From now on each exec or remount in this process and its descendants waits for whoever holds the result.
     pub fn install() -> nix::Result<Listener> {
         if ABIS.is_empty() {
             return Err(Errno::ENOSYS);
