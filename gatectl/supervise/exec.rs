@@ -61,13 +61,11 @@ impl<'e> Exec<'e> {
     }
 
     fn decide(&self, target: &Target, argv: &[String]) {
-        let program = match target.memory.string(self.notice.path) {
-            Ok(path) if self.is_link(target, &path) || self.is_from_link(target, &path, argv) => {
-                return self.respond(Response::Continue);
-            }
-            path => path.and_then(|path| Program::of(target, &self.notice, &path)),
-        };
-        let program = match program {
+        let path = target.memory.string(self.notice.path);
+        if path.as_ref().is_ok_and(|path| self.is_link(target, path) || self.is_from_link(target, path, argv)) {
+            return self.respond(Response::Continue);
+        }
+        let program = match path.and_then(|path| Program::of(target, &self.notice, &path)) {
             Ok(program) => program,
             Err(error) => return self.respond(Response::Fail(error)),
         };

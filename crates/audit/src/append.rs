@@ -73,7 +73,7 @@ impl Log {
 
     /// Waits for the log's lock.
     pub fn lock(&self) -> Result<Writer, AppendError> {
-        self.locked(|head| Writer::open(self.clone(), head))
+        self.locked(|head| Writer::open(self, head))
     }
 
     /// Deletes the segments that end at or before `through`, once the chain says so. Gives how many there were.
@@ -81,7 +81,7 @@ impl Log {
         self.locked(|head| {
             let mut old = files::segments(&self.path)?;
             old.retain(|(last, _)| *last <= through.seq);
-            Writer::open(self.clone(), head)?
+            Writer::open(self, head)?
                 .write("prune", &json(&Prune { through: through.to_string(), files: old.len() }))?;
             old.iter().try_for_each(|(_, path)| fs::remove_file(path)).map(|()| old.len())
         })
@@ -104,7 +104,7 @@ impl Log {
                 moved_to: aside.display().to_string(),
             };
             head.write(Link::START, 0)?;
-            Writer::open(self.clone(), head)?.write("restart", &json(&fields)).map(|_| aside)
+            Writer::open(self, head)?.write("restart", &json(&fields)).map(|_| aside)
         })
     }
 

@@ -73,11 +73,12 @@ impl Writer {
         self.head.unlock().ok().map(|()| Resting(self))
     }
 
-    pub(crate) fn open(log: Log, head: Head) -> io::Result<Writer> {
-        let (file, metadata) = open_current(&log)?;
+    pub(crate) fn open(log: &Log, head: Head) -> io::Result<Writer> {
+        let (file, metadata) = open_current(log)?;
         let (kept, most_bytes) = (head.read(), getrlimit(Resource::RLIMIT_FSIZE)?.0);
         let (identity, length) = (identity(&metadata), metadata.len());
-        let mut writer = Writer { log, head, known_head: None, file, identity, length, last: Link::START, most_bytes };
+        let mut writer =
+            Writer { log: log.clone(), head, known_head: None, file, identity, length, last: Link::START, most_bytes };
         match kept {
             Some((last, length)) if length == writer.length => writer.last = last,
             _ => writer.recover(kept.map(|(last, _)| last))?,

@@ -78,7 +78,7 @@ impl Analysis<'_> {
             }
             return;
         };
-        let named = if word.text == "." { dir.to_owned() } else { path::lexical(&path::join(dir, &word.text)) };
+        let named = path::lexical(&path::join(dir, &word.text));
         let climbs = word.text.as_bytes().split(|&byte| byte == b'/').any(|component| component == b"..");
         if !climbs && !access.unlinks() && self.is_free(&named) {
             return;
