@@ -1,8 +1,8 @@
 //! Writing files so that a reader sees all of the old one or all of the new.
 
-use std::fs::{DirBuilder, Permissions};
+use std::fs::Permissions;
 use std::io::Write;
-use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -10,11 +10,7 @@ use tempfile::{NamedTempFile, TempPath};
 
 /// Makes `directory` and those above it, for their owner alone.
 pub fn make_private(directory: &Path) -> Result<()> {
-    DirBuilder::new()
-        .recursive(true)
-        .mode(0o700)
-        .create(directory)
-        .with_context(|| format!("cannot make {}", directory.display()))
+    shimgate_audit::private::make_directory(directory).with_context(|| format!("cannot make {}", directory.display()))
 }
 
 /// A file beside `path` that holds `bytes`, ready to take its place.

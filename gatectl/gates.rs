@@ -12,13 +12,13 @@ use anyhow::{Context, Result, ensure};
 use nix::unistd::{Uid, User};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
-use shimgate_audit::Log;
+use shimgate_audit::{Lock, Log, private};
 use shimgate_compile::Compiled;
 use shimgate_engine::table::Table;
 use shimgate_gate::{Gate, LogPlace, Settings, Variables, layout, snapshot, to_path, to_text};
 
 use crate::recipe::{BUILTIN, GateOptions, Recipe, absolute};
-use crate::{files, known, links, sdk, warn};
+use crate::{files, known, links, sdk, unused, warn};
 
 pub const BUILD: u64 = include!(concat!(env!("OUT_DIR"), "/build"));
 /// What a gate was made from. Unlike the snapshot, every release can read it.
@@ -119,10 +119,10 @@ impl Plan {
             prepare_log(&settings.log)?;
         }
 
+        unused::keep(dir)?;
         files::make_private(&bin)?;
         // Two runs may make the same gate at once.
-        let lock = File::open(dir)?;
-        lock.lock()?;
+        let _lock = Lock::patiently(File::open(dir)?).with_context(|| format!("cannot lock {}", dir.display()))?;
         let shim = stage_shim(dir)?;
         let snapshot = stage_snapshot(dir, &settings, Table(&compiled.table))?;
         let plan = serde_json::to_vec_pretty(self)?;
@@ -220,11 +220,10 @@ pub fn short_hash(bytes: &[u8]) -> String {
 
 /// Finds out now, not at the agent's first command, if the log or its key cannot be used.
 pub fn prepare_log(place: &LogPlace) -> Result<()> {
-    use std::os::unix::fs::OpenOptionsExt;
     let log = place.open()?.path;
     let usable = log.parent().map_or(Ok(()), files::make_private).and_then(|()| {
         ensure!(!log.metadata().is_ok_and(|metadata| !metadata.is_file()), "it is not a regular file");
-        Ok(File::options().append(true).create(true).mode(0o600).open(&log)?)
+        Ok(private::open(File::options().append(true), &log)?)
     });
     usable.map(drop).with_context(|| format!("cannot write the audit log {}", log.display()))
 }

@@ -10,7 +10,7 @@ use shimgate_gate::{Gate, layout, to_path, to_text};
 use crate::gates::{self, Plan, PlanOptions};
 use crate::homes::Homes;
 use crate::known;
-use crate::{exit, files, links, run, sdk, warn};
+use crate::{exit, files, links, run, sdk, unused, warn};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -33,6 +33,7 @@ pub fn run(args: Args) -> Result<u8> {
     ensure!(is_empty || known::is_gate(&dir), "{} is neither empty nor a gate; name a new directory", dir.display());
     ensure!(!to_text(&dir).contains(':'), "a directory with `:` in its path cannot go on PATH");
     gates::warn_of_untrusted(&plan.install(&dir)?);
+    links::check_usable(&dir)?;
     known::register(&plan.recipe.homes, &dir);
     run::warn_of_no_workspace(&plan);
     let gate = Gate::open(&dir, gates::BUILD)?;
@@ -62,8 +63,15 @@ pub fn run(args: Args) -> Result<u8> {
 }
 
 pub fn sync(args: SyncArgs) -> Result<u8> {
-    let dirs = if args.dirs.is_empty() { known::all(&Homes::find()?) } else { args.dirs };
-    sync_each(&dirs)
+    if !args.dirs.is_empty() {
+        return sync_each(&args.dirs);
+    }
+    let homes = Homes::find()?;
+    let removed = unused::remove_all(&homes);
+    if removed > 0 {
+        writeln!(io::stdout(), "removed {removed} gate(s) whose workspace or policy file is gone")?;
+    }
+    sync_each(&known::all(&homes))
 }
 
 /// One gate's failure does not hold the others back.

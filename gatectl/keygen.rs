@@ -1,8 +1,8 @@
 //! `gatectl keygen`: a key for sealing the audit log.
 
-use std::fs::File;
+use std::fs::{File, Permissions};
 use std::io::{self, Write};
-use std::os::unix::fs::OpenOptionsExt;
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow};
@@ -25,6 +25,7 @@ pub fn random<const N: usize>() -> Result<[u8; N]> {
 pub fn make(path: &Path) -> Result<Key> {
     let bytes = random::<32>()?;
     let written = File::options().write(true).create_new(true).mode(0o600).open(path).and_then(|mut file| {
+        file.set_permissions(Permissions::from_mode(0o600))?;
         writeln!(file, "{}", hex::encode(bytes))?;
         file.sync_all()
     });

@@ -11,7 +11,7 @@ use shimgate_gate::{layout, to_path};
 
 use crate::gates::{PLAN, Plan, short_hash};
 use crate::homes::Homes;
-use crate::{files, warn};
+use crate::{files, unused, warn};
 
 pub fn is_gate(dir: &Path) -> bool {
     dir.join(PLAN).is_file() || dir.join(layout::SHIM).is_file() && dir.join(layout::SNAPSHOT).is_file()
@@ -52,9 +52,14 @@ pub fn is_inside_one() -> bool {
         || process::lineage(std::process::id()).into_iter().skip(1).any(has_gated_variables)
 }
 
+/// The link by which the gate in `dir` is listed, if `gatectl init` made it.
+pub fn registration(homes: &Homes, dir: &Path) -> PathBuf {
+    to_path(&homes.gates()).join(format!("init-{}", short_hash(dir.as_os_str().as_encoded_bytes())))
+}
+
 /// Lists a gate of `gatectl init` with the others, so that `gatectl sync` finds it.
 pub fn register(homes: &Homes, dir: &Path) {
-    let link = to_path(&homes.gates()).join(format!("init-{}", short_hash(dir.as_os_str().as_encoded_bytes())));
+    let link = registration(homes, dir);
     let listed = files::make_private(&to_path(&homes.gates()))
         .and_then(|()| Ok(if link.is_symlink() { Ok(()) } else { symlink(dir, &link) }?));
     if let Err(error) = listed {
@@ -62,12 +67,13 @@ pub fn register(homes: &Homes, dir: &Path) {
     }
 }
 
-/// This user's gates whose workspace is still there.
+/// This user's gates, but for those whose workspace is gone and those that only wait to be removed.
 pub fn all(homes: &Homes) -> Vec<PathBuf> {
     let entries = fs::read_dir(to_path(&homes.gates())).into_iter().flatten().flatten();
     let mut dirs: Vec<PathBuf> =
         entries.filter_map(|entry| entry.path().canonicalize().ok()).filter(|dir| is_gate(dir)).collect();
     dirs.retain(|dir| Plan::read(dir).map_or(true, |plan| to_path(&plan.recipe.anchor).is_dir()));
+    dirs.retain(|dir| !unused::is_obsolete(homes, dir));
     dirs.sort();
     dirs
 }

@@ -8,14 +8,14 @@ use std::os::unix::fs::{DirEntryExt, symlink};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use nix::fcntl::AtFlags;
 use nix::sys::signal::kill;
 use nix::unistd::{AccessFlags, Pid, access, faccessat, linkat};
-use shimgate_gate::{layout, sys, to_path};
+use shimgate_gate::{layout, sys, to_path, to_text};
 
 use crate::gates::Plan;
-use crate::{exit, sdk};
+use crate::{exit, sdk, unused};
 
 /// How often the follower looks for the end of the run, and for directories that did not exist before.
 const TICK_MILLISECONDS: u16 = 200;
@@ -29,6 +29,22 @@ pub enum Stale {
 
 pub fn is_program(path: &Path) -> bool {
     access(path, AccessFlags::X_OK).is_ok() && path.is_file()
+}
+
+/// A search of PATH passes over a link that it cannot run and goes on to the real tool, so that must be found out first.
+pub fn check_usable(dir: &Path) -> Result<()> {
+    let elsewhere = "name another directory, or for `gatectl run` set XDG_STATE_HOME to one";
+    ensure!(
+        !to_text(dir).contains(':'),
+        "the gate {} cannot go on PATH, since its path has a `:` in it; {elsewhere}",
+        dir.display()
+    );
+    ensure!(
+        is_program(&dir.join(layout::SHIM)),
+        "no program in the gate {} can run, as on a file system mounted noexec, so nothing would be gated; {elsewhere}",
+        dir.display()
+    );
+    Ok(())
 }
 
 /// The programs in `directory` that are not `known` already.
@@ -115,6 +131,7 @@ pub fn start_following(dir: &Path) -> Result<()> {
 }
 
 pub fn follow(args: FollowArgs) -> Result<u8> {
+    unused::keep(&args.gate)?;
     let plan = Plan::read(&args.gate)?;
     let mut watch = Watch::new(plan.real_path.iter().map(|directory| to_path(directory)).collect());
     // For whatever was installed before the watch began.

@@ -30,6 +30,7 @@ mod submit;
 mod supervise;
 mod times;
 mod trust;
+mod unused;
 mod verify;
 
 use std::ffi::{CStr, OsStr};

@@ -54,7 +54,8 @@ pub struct Recipe {
     /// The first workspace, or the current directory if there is none.
     pub anchor: String,
     pub workspaces: Vec<String>,
-    policy: Option<String>,
+    /// The user layer, if `--policy` named it.
+    pub policy: Option<String>,
     jails: Vec<String>,
     pub log: String,
     pub key: Option<String>,
@@ -198,6 +199,8 @@ impl Recipe {
                 .collect(),
             log: self.log.clone(),
             keys: Vec::from_iter(self.key.clone()),
+            secrets: Vec::new(),
+            gate: gate.map(str::to_owned),
         }
     }
 

@@ -14,7 +14,7 @@ use shimgate_gate::{Admitted, Gate, Launch, Machine, Real, Redacted, Stop, ThisP
 use crate::gates::{self, Plan, PlanOptions};
 use crate::recipe::BUILTIN;
 use crate::supervise::confine::{self, Confinement};
-use crate::{launch, links, supervise, warn};
+use crate::{launch, links, supervise, unused, warn};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -105,7 +105,10 @@ fn start(args: Args) -> Result<Infallible> {
     plan.recipe.agent = plan.recipe.agent.or_else(|| Agent::started_by(BUILTIN, &argv).map(|agent| agent.name));
     let (agent, level) = (plan.recipe.agent()?, Level::choose(&args.levels, &plan)?);
     plan.is_supervised = level >= Level::Supervised;
-    let (gate, run) = (plan.open_shared()?, gates::new_run_id()?);
+    let gate = plan.open_shared()?;
+    links::check_usable(&gate.dir)?;
+    unused::remove_all(&plan.recipe.homes);
+    let run = gates::new_run_id()?;
     warn_of_no_workspace(&plan);
     let (book, mut variables) = (gate.rulebook()?, Variables::inherited());
     plan.enter(&gate.dir, &run, &mut variables);
@@ -123,11 +126,10 @@ fn start(args: Args) -> Result<Infallible> {
             book.policy.preset.name
         ));
         agent.iter().filter(|_| level == Level::Path).flat_map(|agent| &agent.path_note).for_each(warn);
+        confinement.iter().for_each(|own| warn(own.hint()));
     }
     confinement.iter().flat_map(|own| &own.caveats).for_each(warn);
-    if plan.tools.is_none() {
-        links::start_following(&gate.dir)?;
-    }
+    links::start_following(&gate.dir)?;
 
     let (cwd, real) = (Machine.cwd(), launch::find(&gate, &argv));
     let (admitted, limits) = match real {

@@ -118,6 +118,12 @@ impl Confinement {
         Ok(Confinement { ruleset, caveats })
     }
 
+    /// What to know when a tool fails, since the kernel's refusal does not name the gate.
+    pub fn hint(&self) -> &'static str {
+        "a write outside the workspace, temp and toolchain caches fails with \"Permission denied\"; \
+         `paths.write` in the policy opens another place"
+    }
+
     /// Confines this process, and all that it starts.
     pub fn enter(self) -> Result<()> {
         ensure!(self.ruleset.restrict_self()?.ruleset != RulesetStatus::NotEnforced, "Landlock did not take effect");

@@ -35,6 +35,9 @@ pub mod confine {
     }
 
     impl Confinement {
+        pub fn hint(&self) -> &'static str {
+            ""
+        }
         pub fn plan(_: &Rulebook, _: Option<&Agent>, _: &mut Variables) -> Result<Confinement> {
             bail!("confinement needs Linux")
         }

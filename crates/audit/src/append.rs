@@ -9,6 +9,7 @@ use serde::Serialize;
 use crate::files::{self, Head, beside};
 use crate::key::Key;
 use crate::line::Link;
+use crate::private;
 use crate::writer::Writer;
 
 #[derive(Debug, thiserror::Error)]
@@ -92,7 +93,7 @@ impl Log {
         self.locked(|head| {
             let aside = beside(&self.path, &format!(".ended-{}", jiff::Timestamp::now().as_millisecond()));
             let into = |path: &Path| aside.join(path.file_name().unwrap_or_default());
-            fs::create_dir(&aside)?;
+            private::make_directory(&aside)?;
             fs::copy(files::head_path(&self.path), into(&files::head_path(&self.path)))?;
             let older = files::segments(&self.path)?.into_iter().map(|(_, path)| path);
             for path in older.chain([self.path.clone(), beside(&self.path, ".torn")]).filter(|path| path.exists()) {

@@ -1,17 +1,20 @@
 //! The open files of a log: finding where the chain stands, repairing its tail, and writing the next record.
 
-use std::fs::{self, File, Metadata};
+use std::fs::{self, File, Metadata, Permissions};
 use std::io::{self, Write};
-use std::os::unix::fs::{FileExt, MetadataExt};
-use std::path::PathBuf;
+use std::os::unix::fs::{FileExt, MetadataExt, PermissionsExt, fchown};
 
 use nix::sys::resource::{Resource, getrlimit};
 use serde::Serialize;
 
 use crate::append::{AppendError, Log, Receipt, json};
-use crate::files::{self, Head, beside, open_private};
+use crate::files::{self, Head, beside};
 use crate::key::Key;
 use crate::line::{self, Line, Link, MOST_RECORD_BYTES};
+use crate::lock::Lock;
+use crate::private;
+
+const GROUP_READS: u32 = 0o040;
 
 #[derive(Serialize)]
 struct Repair {
@@ -32,26 +35,38 @@ fn identity(metadata: &Metadata) -> Identity {
     (metadata.dev(), metadata.ino())
 }
 
-/// A writer that has let go of the lock but not of its files, in a process that appends again and again.
-pub struct Resting(Writer);
+/// The files of a writer that has let go of the lock, in a process that appends again and again.
+pub struct Resting {
+    log: Log,
+    head: File,
+    head_identity: Identity,
+    current: Current,
+}
 
 impl Resting {
     /// Takes the lock again. Nothing if anybody has been at the files or the key meanwhile.
-    pub fn resume(self, log: &Log) -> Option<Writer> {
-        let has_same_key = self.0.log.key.as_ref().map(Key::id) == log.key.as_ref().map(Key::id);
-        let writer = Some(self.0).filter(|_| has_same_key)?;
-        let (head, known) = writer.known_head.as_ref().filter(|_| writer.head.try_lock())?;
-        let (head, log) = (head.metadata().ok()?, writer.log.path.metadata().ok()?);
-        ((identity(&head), identity(&log), log.len()) == (*known, writer.identity, writer.length)).then_some(writer)
+    pub fn resume(self, log: &Log) -> Result<Option<Writer>, AppendError> {
+        if self.log.key.as_ref().map(Key::id) != log.key.as_ref().map(Key::id) || self.log.path != log.path {
+            return Ok(None);
+        }
+        let head = Head(Lock::exclusive(self.head).map_err(|cause| log.failed(cause))?);
+        let is_same_head = files::head_path(&log.path).metadata().is_ok_and(|now| identity(&now) == self.head_identity);
+        let is_same_file = log
+            .path
+            .metadata()
+            .is_ok_and(|now| identity(&now) == self.current.identity && now.len() == self.current.length);
+        let head_identity = Some(self.head_identity);
+        Ok((is_same_head && is_same_file).then_some(Writer {
+            log: self.log,
+            head,
+            head_identity,
+            current: self.current,
+        }))
     }
 }
 
-/// The log while its lock is held.
-pub struct Writer {
-    log: Log,
-    head: Head,
-    /// The head's path, and the file that is held for it.
-    known_head: Option<(PathBuf, Identity)>,
+/// The file that records are appended to, and where the chain stands in it.
+struct Current {
     file: File,
     identity: Identity,
     length: u64,
@@ -60,27 +75,48 @@ pub struct Writer {
     most_bytes: u64,
 }
 
+impl Current {
+    fn open(log: &Log, last: Link) -> io::Result<Current> {
+        let file = private::open(File::options().read(true).append(true), &log.path)?;
+        let metadata = file.metadata()?;
+        if !metadata.is_file() {
+            return Err(io::Error::other("it is not a regular file"));
+        }
+        let (most_bytes, _) = getrlimit(Resource::RLIMIT_FSIZE)?;
+        Ok(Current { file, identity: identity(&metadata), length: metadata.len(), last, most_bytes })
+    }
+}
+
+/// The log while its lock is held.
+pub struct Writer {
+    log: Log,
+    head: Head,
+    /// Known once the writer has rested.
+    head_identity: Option<Identity>,
+    current: Current,
+}
+
 impl Writer {
     /// `fields` must be a JSON object, and `event` a plain word.
     pub fn append(&mut self, event: &str, fields: &[u8]) -> Result<Receipt, AppendError> {
         self.write(event, fields).map_err(|cause| self.log.failed(cause))
     }
 
-    pub fn rest(mut self) -> Option<Resting> {
-        if self.known_head.is_none() {
-            self.known_head = Some((files::head_path(&self.log.path), identity(&self.head.metadata().ok()?)));
-        }
-        self.head.unlock().ok().map(|()| Resting(self))
+    pub fn rest(self) -> Option<Resting> {
+        let head = self.head.0.release().ok()?;
+        let head_identity = match self.head_identity {
+            Some(known) => known,
+            None => identity(&head.metadata().ok()?),
+        };
+        Some(Resting { log: self.log, head, head_identity, current: self.current })
     }
 
     pub(crate) fn open(log: &Log, head: Head) -> io::Result<Writer> {
-        let (file, metadata) = open_current(log)?;
-        let (kept, most_bytes) = (head.read(), getrlimit(Resource::RLIMIT_FSIZE)?.0);
-        let (identity, length) = (identity(&metadata), metadata.len());
-        let mut writer =
-            Writer { log: log.clone(), head, known_head: None, file, identity, length, last: Link::START, most_bytes };
+        let current = Current::open(log, Link::START)?;
+        let kept = head.read();
+        let mut writer = Writer { log: log.clone(), head, head_identity: None, current };
         match kept {
-            Some((last, length)) if length == writer.length => writer.last = last,
+            Some((last, length)) if length == writer.current.length => writer.current.last = last,
             _ => writer.recover(kept.map(|(last, _)| last))?,
         }
         Ok(writer)
@@ -88,7 +124,7 @@ impl Writer {
 
     /// The file is not as the last writer left it: that writer died, or somebody has been at the file.
     fn recover(&mut self, kept: Option<Link>) -> io::Result<()> {
-        let (line, torn) = tail(&self.file, self.length)?;
+        let (line, torn) = tail(&self.current.file, self.current.length)?;
         let found = match line {
             Some(line) => Line::parse(&line).map(|line| line.link),
             None => self.end_of_segments(kept)?,
@@ -101,19 +137,19 @@ impl Writer {
                 "its last line is not a record; if it is the right file, see `gatectl verify` and `gatectl log restart`",
             )
         };
-        self.last = kept.filter(is_cut).or(found).ok_or_else(unreadable)?;
+        self.current.last = kept.filter(is_cut).or(found).ok_or_else(unreadable)?;
         if !torn.is_empty() {
             let is_ours = torn.iter().zip(br#"{"v":"#).all(|(byte, start)| byte == start || *byte == 0);
             if !is_ours && kept.is_none() {
                 return Err(unreadable());
             }
-            self.check_room(0, self.length + 1024)?;
+            self.check_room(0, self.current.length + 1024)?;
             let saved = beside(&self.log.path, ".torn");
-            let mut aside = open_private(File::options().append(true).create(true), &saved)?;
+            let mut aside = private::open(File::options().append(true), &saved)?;
             self.check_room(aside.metadata()?.len(), torn.len() as u64 + 1)?;
             aside.write_all(&[&torn[..], b"\n"].concat())?;
-            self.length -= torn.len() as u64;
-            self.file.set_len(self.length)?;
+            self.current.length -= torn.len() as u64;
+            self.current.file.set_len(self.current.length)?;
             self.write("repair", &json(&Repair { bytes: torn.len(), saved: saved.display().to_string() }))?;
         }
         if kept.as_ref().is_some_and(is_cut) {
@@ -133,53 +169,55 @@ impl Writer {
     }
 
     fn check_room(&self, length: u64, more: u64) -> io::Result<()> {
-        if length + more > self.most_bytes {
+        if length + more > self.current.most_bytes {
             return Err(io::Error::other(format!(
                 "this process may not write files past {} bytes (see `ulimit -f`)",
-                self.most_bytes
+                self.current.most_bytes
             )));
         }
         Ok(())
     }
 
     pub(crate) fn write(&mut self, event: &str, fields: &[u8]) -> io::Result<Receipt> {
-        let (line, link) = line::compose(self.last, jiff::Timestamp::now(), event, fields, self.log.key.as_ref());
+        let (line, link) =
+            line::compose(self.current.last, jiff::Timestamp::now(), event, fields, self.log.key.as_ref());
         if line.len() > MOST_RECORD_BYTES {
             return Err(io::Error::other(format!("the record would be larger than {} MiB", MOST_RECORD_BYTES >> 20)));
         }
-        if self.length > 0 && self.length + line.len() as u64 > self.log.rotate_at {
+        if self.current.length > 0 && self.current.length + line.len() as u64 > self.log.rotate_at {
             self.rotate()?;
         }
-        self.check_room(self.length, line.len() as u64)?;
-        let written =
-            self.file.write_all(&line).and_then(|()| if self.log.fsync { self.file.sync_data() } else { Ok(()) });
+        self.check_room(self.current.length, line.len() as u64)?;
+        let written = self
+            .current
+            .file
+            .write_all(&line)
+            .and_then(|()| if self.log.fsync { self.current.file.sync_data() } else { Ok(()) });
         if let Err(error) = written {
             // If this fails too, the next writer finds a torn tail and repairs it.
-            let _ = self.file.set_len(self.length);
+            let _ = self.current.file.set_len(self.current.length);
             return Err(error);
         }
-        (self.last, self.length) = (link, self.length + line.len() as u64);
+        (self.current.last, self.current.length) = (link, self.current.length + line.len() as u64);
         // The record counts even if this fails: the next writer then reads the tail.
-        let _ = self.head.write(link, self.length);
+        let _ = self.head.write(link, self.current.length);
         Ok(Receipt(link.seq))
     }
 
     fn rotate(&mut self) -> io::Result<()> {
-        let segment = files::segment_path(&self.log.path, self.last.seq);
+        let segment = files::segment_path(&self.log.path, self.current.last.seq);
         if !segment.exists() {
+            let old = self.current.file.metadata()?;
             fs::rename(&self.log.path, segment)?;
-            let (file, metadata) = open_current(&self.log)?;
-            (self.file, self.identity, self.length) = (file, identity(&metadata), 0);
-            self.head.write(self.last, 0)?;
+            self.current = Current::open(&self.log, self.current.last)?;
+            // Whoever was allowed to read the log, such as a forwarder, still may.
+            if fchown(&self.current.file, None, Some(old.gid())).is_ok() {
+                self.current.file.set_permissions(Permissions::from_mode(0o600 | old.mode() & GROUP_READS))?;
+            }
+            self.head.write(self.current.last, 0)?;
         }
         Ok(())
     }
-}
-
-fn open_current(log: &Log) -> io::Result<(File, Metadata)> {
-    let file = open_private(File::options().read(true).append(true).create(true), &log.path)?;
-    let metadata = file.metadata()?;
-    if metadata.is_file() { Ok((file, metadata)) } else { Err(io::Error::other("it is not a regular file")) }
 }
 
 /// The last whole line of `file`, and the bytes after it.

@@ -41,6 +41,10 @@ pub struct Setting {
     pub protected: Vec<String>,
     pub log: String,
     pub keys: Vec<String>,
+    /// Files or directories of credentials, beside the usual ones.
+    pub secrets: Vec<String>,
+    /// The directory of the gate that the policy is for.
+    pub gate: Option<String>,
 }
 
 /// One value of the resolved policy, and where it comes from.
@@ -225,6 +229,8 @@ fn places(setting: &Setting, defaults: &Defaults, files: &Files) -> Places {
         protected: real(&setting.protected),
         log: if setting.log.is_empty() { String::new() } else { files.real(&setting.log) },
         keys: real(&setting.keys),
+        secrets: real(&setting.secrets),
+        gate: setting.gate.clone(),
         home,
     }
 }

@@ -93,6 +93,10 @@ pub struct Places {
     pub log: String,
     /// Audit keys, which no call may read.
     pub keys: Vec<String>,
+    /// Credentials that lie elsewhere than the built-in lists say, because a variable has moved them.
+    pub secrets: Vec<String>,
+    /// The directory of the gate that holds this policy, if one does.
+    pub gate: Option<String>,
 }
 
 impl Places {

@@ -180,7 +180,8 @@ impl Analysis<'_> {
                 || in_home.is_some_and(|rest| {
                     lists.secrets_in_home.split_ascii_whitespace().any(|own| is_within(&rest[1..], own))
                 })
-                || is_listed(&lists.secret_paths, path);
+                || is_listed(&lists.secret_paths, path)
+                || self.book.policy.places.secrets.iter().any(|secret| is_within(path, secret));
             found && !is_listed(&lists.harmless_names, name)
         };
         is_secret(&file.path) || named != file.path && is_secret(named)
@@ -188,14 +189,13 @@ impl Analysis<'_> {
 
     fn holds_secret(&self, tree: &str) -> bool {
         let (lists, home) = (self.book.paths(), &self.book.policy.places.home);
-        let secrets =
+        let mut secrets =
             lists.secret_directories.split_ascii_whitespace().chain(lists.secrets_in_home.split_ascii_whitespace());
         let may_hold =
             is_within(home, tree) || tree.strip_prefix(home.as_str()).is_some_and(|rest| rest.starts_with("/."));
-        may_hold
-            && secrets
-                .map(|secret| path::join(home, secret))
-                .any(|secret| is_within(&secret, tree) && self.files.exists(&secret))
+        let is_held = |secret: &String| is_within(secret, tree) && self.files.exists(secret);
+        may_hold && secrets.any(|secret| is_held(&path::join(home, secret)))
+            || self.book.policy.places.secrets.iter().any(is_held)
     }
 
     fn check_blocked(&mut self, path: &str, access: Access) {

@@ -2,14 +2,15 @@
 
 use std::fs::{self, File};
 use std::io::{self, Read, Seek, SeekFrom, Write};
-use std::os::unix::fs::OpenOptionsExt;
+
 use std::path::PathBuf;
 
 use nix::errno::Errno;
 use nix::sys::signal::kill;
 use nix::unistd::Pid;
+use shimgate_audit::private;
 
-use super::store::{is_fresh, make_private, touch};
+use super::store::{is_fresh, touch};
 
 /// Past this the file starts again.
 const MOST_BYTES: u64 = 2 << 20;
@@ -31,7 +32,7 @@ impl Feed {
     pub fn add(&self, event: &str, fields: &[u8]) {
         if fields.len() <= MOST_LINE_BYTES && self.is_watched() {
             let line = [br#"{"event":""#, event.as_bytes(), b"\",", &fields[1..], b"\n"].concat();
-            let file = File::options().append(true).create(true).mode(0o600).open(self.0.join("feed"));
+            let file = private::open(File::options().append(true), &self.0.join("feed"));
             // The chain has the record, so a failure here costs only a line on the operator's screen.
             let _ = file.and_then(|mut file| {
                 if file.metadata()?.len() > MOST_BYTES {
@@ -45,7 +46,7 @@ impl Feed {
     /// Notes that `pid` is watching. Gives the lines past `after`, and the offset of the next.
     pub fn watch(&self, pid: u32, after: Option<u64>) -> io::Result<(Vec<String>, u64)> {
         let watchers = self.0.join("watchers");
-        make_private(&watchers)?;
+        private::make_directory(&watchers)?;
         for gone in fs::read_dir(&watchers)?.flatten().filter(|file| after.is_none() && !is_fresh(&file.path())) {
             let _ = fs::remove_file(gone.path());
         }

@@ -65,13 +65,15 @@ impl Office {
 
     /// `fields` is a JSON object with at least one key.
     pub fn record(&self, peer: &Peer, event: &str, fields: &[u8], is_noteworthy: bool) -> Result<Receipt, Error> {
-        let resting = || self.resting.as_ref()?.lock().ok();
         let log = open(self.log.as_ref())?;
-        let resumed = resting().and_then(|mut own| own.take()).and_then(|own| own.resume(&log));
+        // The threads of a lasting office take turns here, which is cheaper than at the file's lock.
+        let mut resting = self.resting.as_ref().and_then(|resting| resting.lock().ok());
+        let rested = resting.as_mut().and_then(|resting| resting.take());
+        let resumed = rested.map_or(Ok(None), |rested| rested.resume(&log))?;
         let mut writer = resumed.map_or_else(|| log.lock(), Ok)?;
         let receipt = append(&mut writer, peer, event, fields)?;
-        match resting() {
-            Some(mut own) => *own = writer.rest(),
+        match resting {
+            Some(mut resting) => *resting = writer.rest(),
             None => drop(writer),
         }
         if is_noteworthy {

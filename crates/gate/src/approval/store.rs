@@ -1,13 +1,13 @@
 //! Requests and grants on disk: `KEY.json` for each, and `KEY.request` with all that an operator is shown.
 
-use std::fs::{self, DirBuilder, File};
-use std::io;
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::fs::{self, File};
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use shimgate_audit::{Lock, private};
 
 use super::passes::Passes;
 use super::{Request, Summary};
@@ -21,13 +21,9 @@ pub(super) fn now() -> i64 {
     SystemTime::UNIX_EPOCH.elapsed().map_or(0, |elapsed| elapsed.as_millis() as i64)
 }
 
-pub(super) fn make_private(dir: &Path) -> io::Result<()> {
-    DirBuilder::new().recursive(true).mode(0o700).create(dir)
-}
-
 /// Makes the file if it is missing, and marks it with the time.
 pub(super) fn touch(path: &Path) -> io::Result<()> {
-    File::options().append(true).create(true).mode(0o600).open(path)?.set_modified(SystemTime::now())
+    private::open(File::options().append(true), path)?.set_modified(SystemTime::now())
 }
 
 pub(super) fn is_fresh(path: &Path) -> bool {
@@ -61,14 +57,14 @@ impl Entry {
 /// The directory, locked for as long as this lives.
 pub(super) struct Store {
     dir: PathBuf,
-    _lock: File,
+    _lock: Lock,
 }
 
 impl Store {
     pub fn lock(dir: PathBuf) -> io::Result<Store> {
-        make_private(&dir)?;
-        let lock = File::open(&dir)?;
-        shimgate_audit::wait_for_lock(&lock, File::try_lock).map(|()| Store { dir, _lock: lock })
+        private::make_directory(&dir)?;
+        let lock = Lock::exclusive(File::open(&dir)?)?;
+        Ok(Store { dir, _lock: lock })
     }
 
     fn path(&self, key: &str, ending: &str) -> PathBuf {
@@ -81,7 +77,9 @@ impl Store {
 
     fn write(&self, key: &str, ending: &str, value: &impl Serialize) -> io::Result<()> {
         let staged = self.dir.join("staged");
-        fs::write(&staged, serde_json::to_vec(value)?)?;
+        // One that a killed writer left behind may have any mode.
+        let _ = fs::remove_file(&staged);
+        private::open(File::options().write(true), &staged)?.write_all(&serde_json::to_vec(value)?)?;
         fs::rename(staged, self.path(key, ending))
     }
 
