@@ -12,7 +12,7 @@ use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::signal::{SigSet, Signal, kill, raise};
 use nix::sys::signalfd::SignalFd;
 use nix::unistd::Pid;
-use shimgate_gate::{Stop, process};
+use shimgate_gate::{Stop, process, sys};
 
 use crate::warn;
 
@@ -64,10 +64,13 @@ pub fn stand_in(supervisor: UnixStream) -> Result<Infallible> {
             }
             None if has_signal => {
                 let Some(sent) = signals.read_signal()? else { continue };
-                let Ok(signal) = Signal::try_from(sent.ssi_signo as i32) else { continue };
+                let signal = sent.ssi_signo as i32;
                 // The terminal, and the agent itself, signal the whole group. Only a hang-up goes to its leader alone.
-                let is_shared = sent.ssi_code > 0 && signal != Signal::SIGHUP || sent.ssi_pid == agent.as_raw() as u32;
-                let _ = kill(agent, Some(signal).filter(|_| !is_shared));
+                let is_shared =
+                    sent.ssi_code > 0 && signal != Signal::SIGHUP as i32 || sent.ssi_pid == agent.as_raw() as u32;
+                if !is_shared {
+                    sys::send_signal(agent, signal);
+                }
             }
             None => {}
         }

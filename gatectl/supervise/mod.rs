@@ -23,16 +23,17 @@ use std::fs::File;
 use std::io::{self, Read, Write};
 use std::os::fd::{AsFd, AsRawFd};
 use std::os::unix::net::UnixStream;
+use std::os::unix::process::ExitStatusExt;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use anyhow::{Context, Result, anyhow, bail};
 use nix::errno::Errno;
 use nix::sys::signal::{SigSet, SigmaskHow, Signal, kill};
-use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
+use nix::sys::wait::{WaitPidFlag, waitpid};
 use nix::unistd::{self, ForkResult, Pid};
 use shimgate_gate::limited::Limits;
 use shimgate_gate::sys::seccomp::Listener;
-use shimgate_gate::{Admitted, Gate, Stop, sys, to_path, to_text};
+use shimgate_gate::{Admitted, Gate, Stop, process, sys, to_path, to_text};
 
 use self::confine::Confinement;
 use self::front::News;
@@ -42,6 +43,12 @@ use crate::gates::Plan;
 /// Finds out, with a child that is thrown away, whether this machine lets a process be supervised.
 pub fn probe() -> Result<()> {
     static MARK: u8 = 0;
+    if !process::has_own_proc() {
+        bail!(
+            "/proc is missing or belongs to another PID namespace, so calls would be judged by the wrong process; \
+             mount this namespace's own, as `unshare --mount-proc` does"
+        );
+    }
     let (mut ours, mut theirs) = UnixStream::pair()?;
     let ForkResult::Parent { child } = sys::fork()? else {
         drop(ours);
@@ -61,7 +68,10 @@ pub fn probe() -> Result<()> {
         _ if error == [0] => {
             bail!("this machine does not let a process read its children's memory (see Yama's ptrace_scope)")
         }
-        Errno::EBUSY => bail!("another seccomp supervisor is already in charge of this process"),
+        Errno::EBUSY => bail!(
+            "another seccomp supervisor is already in charge of this process: an outer gate, a container's runtime, or \
+             under WSL2 its mirrored networking (set `networkingMode=nat` in .wslconfig)"
+        ),
         Errno::EINVAL | Errno::ENOSYS => {
             bail!("it needs seccomp user notification, as in Linux 5.19 or later on x86-64 or arm64")
         }
@@ -145,23 +155,19 @@ fn reap(agent: Pid, front: &UnixStream, warden: Option<&Warden>) -> Result<Infal
         let _ = kill(agent, Some(Signal::SIGKILL).filter(|_| !HAS_ENDED.load(SeqCst)));
     })?;
     loop {
-        let news = match waitpid(None, Some(WaitPidFlag::WUNTRACED | WaitPidFlag::__WALL)) {
+        let status = match sys::wait_for_any(WaitPidFlag::WUNTRACED | WaitPidFlag::__WALL) {
+            Ok((pid, status)) if pid == agent && !HAS_ENDED.load(SeqCst) => status,
+            Ok(_) | Err(Errno::EINTR) => continue,
             Err(Errno::ECHILD) => {
                 warden.inspect(|warden| warden.finish());
                 std::process::exit(0)
             }
-            Ok(status) if status.pid() != Some(agent) || HAS_ENDED.load(SeqCst) => continue,
-            Ok(WaitStatus::Exited(_, code)) => News::Ended(code << 8),
-            Ok(WaitStatus::Signaled(_, signal, _)) => News::Ended(signal as i32),
-            Ok(WaitStatus::Stopped(_, signal)) if !warden.is_some_and(Warden::has_stopped_agent) => {
-                News::Stopped(signal as i32)
-            }
-            // nix has no name for a real-time signal.
-            Err(Errno::EINVAL) if kill(agent, None).is_err() && !HAS_ENDED.load(SeqCst) => {
-                News::Ended(Signal::SIGKILL as i32)
-            }
-            Ok(_) | Err(Errno::EINTR | Errno::EINVAL) => continue,
             Err(error) => return Err(anyhow!(error)),
+        };
+        let news = match status.stopped_signal() {
+            Some(_) if warden.is_some_and(Warden::has_stopped_agent) => continue,
+            Some(signal) => News::Stopped(signal),
+            None => News::Ended(status.into_raw()),
         };
         HAS_ENDED.store(matches!(news, News::Ended(_)), SeqCst);
         news.send(front);

@@ -173,8 +173,8 @@ impl World for Target {
         process::status(self.pid).is_some_and(|status| status.has_terminal)
     }
 
-    fn parent_program(&self) -> Option<String> {
-        fs::read_link(format!("/proc/{}/exe", process::status(self.pid)?.parent)).ok()?.file_name().map(to_text)
+    fn ancestor_programs(&self) -> Vec<String> {
+        process::ancestor_programs(self.pid)
     }
 
     fn now(&self) -> i64 {

@@ -135,6 +135,8 @@ impl Builtin {
             }
         };
         let device = draft("tools/device")?.compile(Side::Device, &on_host)?;
+        let of_git = host.keys().filter_map(|name| name.strip_prefix("git ")).filter(|name| !name.contains([' ', '*']));
+        table.insert(key::GIT_SUBCOMMANDS, &Vec::from_iter(of_git));
         for (side, entries) in [(Side::Host, &host), (Side::Device, &device)] {
             let tools =
                 entries.iter().filter(|(name, entry)| !name.contains(' ') && matches!(entry, Entry::Command(_)));

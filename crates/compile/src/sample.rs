@@ -67,8 +67,8 @@ impl World for Sample {
         false
     }
 
-    fn parent_program(&self) -> Option<String> {
-        None
+    fn ancestor_programs(&self) -> Vec<String> {
+        Vec::new()
     }
 
     fn now(&self) -> i64 {

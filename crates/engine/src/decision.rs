@@ -6,6 +6,17 @@ use crate::effect::{Effect, Layer, Level, Marks};
 use crate::limits;
 use crate::word::Word;
 
+/// Something in a command, or around it, that brings an effect. An allow rule vouches only for the causes that it spells.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Cause {
+    /// An option, by all of its spellings.
+    Option(String),
+    /// The catalog's pattern that a value or an operand fits.
+    Pattern(String),
+    /// The tool's own configuration, which no rule can spell.
+    Configuration,
+}
+
 /// One effect of one command in a call.
 #[derive(Clone, Debug)]
 pub struct Finding {
@@ -16,6 +27,7 @@ pub struct Finding {
     /// The catalog's reason, or empty.
     pub(crate) reason: String,
     pub(crate) instead: String,
+    pub(crate) causes: Vec<Cause>,
     /// The option or operand that brings it.
     pub(crate) argument: Option<String>,
     /// Which of the analysis's invocations has it.

@@ -6,6 +6,8 @@ pub const NESTING: usize = 40;
 pub const COMMANDS: usize = 20_000;
 /// File look-ups for one call. One plain path component costs one.
 pub const LOOKUPS: usize = 200_000;
+/// Names of a directory's listing that cost one look-up.
+pub const NAMES_IN_A_LOOKUP: usize = 8;
 /// Symbolic links followed in one path, as in the kernel.
 pub const LINKS: usize = 40;
 /// Words that one brace expansion, or hosts that one URL pattern, may stand for.

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 
+use crate::language::git::Indexes;
 use crate::world::{Entry, World};
 use crate::{limits, pattern};
 
@@ -65,11 +66,12 @@ pub struct Files<'a> {
     spent: Cell<usize>,
     /// Directories and links already seen, which many operands tend to share.
     seen: RefCell<BTreeMap<String, Entry>>,
+    pub(crate) indexes: Indexes,
 }
 
 impl<'a> Files<'a> {
     pub fn new(world: &'a dyn World) -> Files<'a> {
-        Files { world, spent: Cell::new(0), seen: RefCell::default() }
+        Files { world, spent: Cell::new(0), seen: RefCell::default(), indexes: Indexes::default() }
     }
 
     /// Whether more was asked than the budget allows. Answers after that are not to be trusted.
@@ -106,8 +108,13 @@ impl<'a> Files<'a> {
     }
 
     pub(crate) fn list(&self, path: &str) -> Vec<String> {
-        let names = self.charge(1).then(|| self.world.list(path)).flatten().unwrap_or_default();
-        if self.charge(names.len()) { names } else { Vec::new() }
+        self.try_list(path).unwrap_or_default()
+    }
+
+    /// Nothing if the directory cannot be read.
+    pub(crate) fn try_list(&self, path: &str) -> Option<Vec<String>> {
+        let names = self.charge(1).then(|| self.world.list(path))??;
+        self.charge(names.len() / limits::NAMES_IN_A_LOOKUP).then_some(names)
     }
 
     /// The absolute `path` with every link in it followed. Missing components are kept as they are.
@@ -174,7 +181,10 @@ impl<'a> Files<'a> {
             };
             found = found.iter().flat_map(extend).collect();
         }
-        found.retain(|path| self.resolve(directory, path, false).entry != Entry::Missing);
+        // A name that a listing gave is known to be there.
+        if pattern.rsplit('/').next().is_none_or(pattern::is_literal) {
+            found.retain(|path| self.resolve(directory, path, false).entry != Entry::Missing);
+        }
         found
     }
 }

@@ -15,6 +15,7 @@ pub mod key {
     pub const NETWORK: &str = "1/network";
     pub const HOSTS: &str = "1/hosts";
     pub const WINDOWS: &str = "windows";
+    pub const GIT_SUBCOMMANDS: &str = "git-subcommands";
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -61,6 +61,10 @@ impl<'a> Rulebook<'a> {
         self.get(self.catalog, key::WINDOWS).unwrap_or_default()
     }
 
+    pub(crate) fn git_subcommands(&self) -> Vec<String> {
+        self.get(self.catalog, key::GIT_SUBCOMMANDS).unwrap_or_default()
+    }
+
     /// The entry with exactly this name, or the one that it is another spelling of.
     pub fn command(&self, side: Side, name: &str) -> Option<Rc<Command>> {
         let key = side.key(name);

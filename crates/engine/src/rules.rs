@@ -6,14 +6,15 @@ use serde::{Deserialize, Serialize};
 
 use crate::analysis::{Analysis, Call, Input, Invocation};
 use crate::catalog::Side;
-use crate::decision::Finding;
+use crate::decision::{Cause, Finding};
 use crate::effect::{Effect, Level};
+use crate::language::git::Push;
 use crate::policy::{Conditions, Rule, Shape, Spelling, Subject};
 use crate::rulebook::Rulebook;
 use crate::table::TableBuilder;
 use crate::word::Word;
 use crate::world::World;
-use crate::{path, pattern};
+use crate::{path, pattern, push_rules};
 
 /// The rules about one command or one effect. Those that need a literal word are filed apart, under that word.
 #[derive(Default, Serialize, Deserialize)]
@@ -33,7 +34,8 @@ fn effect_group(effect: Effect, by: &str) -> String {
 
 /// What a word is filed under, the same however a path is spelled.
 fn filing_word(word: &str) -> String {
-    path::name(&path::lexical(word)).to_owned()
+    // A refspec is filed by its destination.
+    path::name(&path::lexical(word)).rsplit(':').next().unwrap_or_default().trim_start_matches('+').to_owned()
 }
 
 /// Files `rules` so that a call decodes only those that could match it.
@@ -175,7 +177,9 @@ impl<'m, 'a> Matcher<'m, 'a> {
             for length in 1..=invocation.path.len() {
                 let subcommands: Vec<Word> = invocation.path[length..].iter().map(Word::literal).collect();
                 let group = command_group(invocation.side, &invocation.path[..length]);
-                for rule in candidates(analysis.book, &group, subcommands.iter().chain(&invocation.operands)) {
+                let pushed = invocation.push.as_ref().map(Push::words).unwrap_or_default();
+                let words = subcommands.iter().chain(&invocation.operands).chain(&pushed);
+                for rule in candidates(analysis.book, &group, words) {
                     matcher.consider(rule, at);
                 }
             }
@@ -258,8 +262,10 @@ impl<'m, 'a> Matcher<'m, 'a> {
                 }
                 (own, _) => own.is_none(),
             };
+            let is_spelled = |cause: &Cause| *cause != Cause::Configuration && own.causes.contains(cause);
             own.effect == finding.effect
                 && own.reason == finding.reason
+                && finding.causes.iter().all(is_spelled)
                 && own.marks.union(finding.marks) == own.marks
                 && same_target
         };
@@ -324,7 +330,19 @@ fn fits(shape: &Shape, invocation: &Invocation, surely: bool, workspace: &str) -
     };
     let subcommands: Vec<Word> = subcommands.iter().map(Word::literal).collect();
     let mut words = subcommands.iter().chain(&invocation.operands);
-    let operands_fit = if surely && !shape.operands.is_empty() {
+    let push = invocation.push.as_ref().filter(|_| shape.path == invocation.path && !shape.operands.is_empty());
+    let operands_fit = if let Some(push) = push.filter(|_| surely) {
+        match &shape.operands[..] {
+            [any] if any == "*" => true,
+            [remote] => word_fits(remote, &push.remote) && invocation.operands.len() <= 1,
+            [remote, refspecs @ ..] => {
+                word_fits(remote, &push.remote) && push_rules::surely_fits(shape, refspecs, push)
+            }
+            [] => true,
+        }
+    } else if push.is_some_and(|push| push_rules::may_fit(shape, push, word_fits)) {
+        true
+    } else if surely && !shape.operands.is_empty() {
         let (open, fixed) = shape
             .operands
             .split_last()

@@ -22,8 +22,8 @@ pub trait World {
     /// The caller's group and supplementary groups.
     fn gids(&self) -> Vec<u32>;
     fn has_terminal(&self) -> bool;
-    /// The name of the program that made the call.
-    fn parent_program(&self) -> Option<String>;
+    /// The name of the program that made the call, then of the one that started that, and so on for a few more.
+    fn ancestor_programs(&self) -> Vec<String>;
     /// Seconds since 1970, UTC.
     fn now(&self) -> i64;
 }

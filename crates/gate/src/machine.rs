@@ -10,7 +10,7 @@ use std::time::SystemTime;
 
 use nix::sys::stat::{SFlag, lstat};
 use nix::unistd;
-use shimgate_engine::{Entry, World, text};
+use shimgate_engine::{Entry, World, limits, text};
 
 /// The largest file that judging reads. A git index beyond it is taken to list everything.
 const MOST_BYTES: u64 = 256 << 20;
@@ -64,7 +64,9 @@ impl World for Machine {
     }
 
     fn list(&self, path: &str) -> Option<Vec<String>> {
-        let entries = fs::read_dir(to_path(path)).ok()?.flatten().take(shimgate_engine::limits::LOOKUPS + 1);
+        // A listing that is cut here is past the engine's limit too, so the call is refused.
+        let most = (limits::LOOKUPS + 1) * limits::NAMES_IN_A_LOOKUP;
+        let entries = fs::read_dir(to_path(path)).ok()?.flatten().take(most);
         Some(entries.map(|entry| to_text(entry.file_name())).collect())
     }
 
@@ -91,8 +93,8 @@ impl World for Machine {
         File::open("/dev/tty").is_ok()
     }
 
-    fn parent_program(&self) -> Option<String> {
-        fs::read_link(format!("/proc/{}/exe", unistd::getppid())).ok()?.file_name().map(to_text)
+    fn ancestor_programs(&self) -> Vec<String> {
+        crate::process::ancestor_programs(std::process::id())
     }
 
     fn now(&self) -> i64 {

@@ -3,12 +3,13 @@
 use std::fs;
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
+use std::sync::LazyLock;
 
 use nix::sys::resource::{Resource, setrlimit};
-use nix::sys::signal::{SigSet, Signal, raise};
+
 use serde::{Deserialize, Serialize};
 
-use crate::sys;
+use crate::{sys, to_text};
 
 /// A process, told from a later one with its number by when it started.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -26,7 +27,23 @@ pub struct Status {
     pub arguments: usize,
 }
 
+/// Whether `/proc` numbers processes as this one does. In a PID namespace that has kept the outer `/proc`, each number
+/// there belongs to some other process.
+pub fn has_own_proc() -> bool {
+    static ANSWER: LazyLock<bool> = LazyLock::new(|| {
+        let status = fs::read("/proc/self/status").unwrap_or_default();
+        let status = String::from_utf8_lossy(&status);
+        let field = |name: &str| status.lines().find_map(|line| line.strip_prefix(name));
+        // `NSpid` has one number for each namespace, from that of `/proc` inwards.
+        field("NSpid:").or(field("Pid:")).is_some_and(|numbers| numbers.trim().parse() == Ok(std::process::id()))
+    });
+    *ANSWER
+}
+
 pub fn status(pid: u32) -> Option<Status> {
+    if !has_own_proc() {
+        return None;
+    }
     let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
     // The program's name comes before the last `)`, and may hold anything.
     let fields = str::from_utf8(stat.rsplit(|&byte| byte == b')').next()?).ok()?;
@@ -51,6 +68,13 @@ pub fn lineage(pid: u32) -> Vec<Process> {
     std::iter::successors(status(pid), |child| status(child.parent)).map(|status| status.process).take(1000).collect()
 }
 
+/// The names of the programs that the nearest ancestors of `pid` run, its parent's first.
+pub fn ancestor_programs(pid: u32) -> Vec<String> {
+    let program =
+        |process: &Process| fs::read_link(format!("/proc/{}/exe", process.pid)).ok()?.file_name().map(to_text);
+    lineage(pid).iter().skip(1).take(8).map_while(program).collect()
+}
+
 /// The children of `pid`, and theirs.
 pub fn descendants(pid: u32) -> Vec<Process> {
     let names = fs::read_dir("/proc").into_iter().flatten().flatten().map(|entry| entry.file_name());
@@ -67,11 +91,10 @@ pub fn descendants(pid: u32) -> Vec<Process> {
 
 /// Ends this process as another one ended: with its exit status, or by its signal.
 pub fn end_as(status: ExitStatus) -> ! {
-    if let Some(signal) = status.signal().and_then(|number| Signal::try_from(number).ok()) {
+    if let Some(signal) = status.signal() {
         // The other process has left a core file if one was wanted.
         let _ = setrlimit(Resource::RLIMIT_CORE, 0, 0);
-        sys::set_ignored(signal, false);
-        let _ = SigSet::from(signal).thread_unblock().and_then(|()| raise(signal));
+        sys::raise_with_default_action(signal);
     }
     std::process::exit(status.code().unwrap_or(128 + status.signal().unwrap_or(0)))
 }

@@ -1,10 +1,12 @@
 //! From a call to its effects. Policy plays no part here, beyond saying where things are.
 
+mod failed_cd;
 mod network;
 mod paths;
 mod roles;
 mod script;
 mod step;
+mod transport;
 mod when;
 
 pub(crate) use network::Reach;
@@ -96,6 +98,8 @@ pub(crate) struct Invocation {
     pub operands: Vec<Word>,
     /// It is there because its parent's operands spell it, rather than shell text or a `-exec`.
     pub is_wrapped: bool,
+    /// What it updates, if it is a `git push`.
+    pub push: Option<language::git::Push>,
 }
 
 /// A denial that no allow rule lifts.
@@ -301,6 +305,7 @@ impl<'a> Analysis<'a> {
             marks: Marks::NONE,
             reason: String::new(),
             instead: String::new(),
+            causes: Vec::new(),
             argument: None,
             invocation: scope.invocation,
             package: scope.package.clone(),
@@ -364,6 +369,7 @@ impl Invocation {
             options,
             operands,
             is_wrapped: false,
+            push: None,
         }
     }
 

@@ -1,12 +1,13 @@
 //! The effects of contacting a host.
 
+use super::transport::RemoteCommand;
 use super::{Access, Analysis, Scope, Step};
-use crate::catalog::{Role, Side};
+use crate::catalog::Side;
 use crate::effect::{Effect, Marks};
+use crate::limits;
 use crate::net::{self, Target};
 use crate::policy::HostRule;
-use crate::word::{self, Word};
-use crate::{limits, shell};
+use crate::word::Word;
 
 /// Where a command's requests end up.
 pub(crate) enum Reach {
@@ -61,7 +62,7 @@ impl Analysis<'_> {
 
 impl Step<'_, '_> {
     fn reach(&mut self, target: &Target) {
-        let configured = self.is_transport();
+        let configured = self.remote_command() == RemoteCommand::Carried;
         let reach = self.analysis.contact(target, configured, &self.scope);
         self.reaches.push(reach);
     }
@@ -125,21 +126,6 @@ impl Step<'_, '_> {
             if let Some(target) = Target::parse(&place) {
                 self.reach(&Target { port: target.port.or(port.parse().ok()), ..target });
             }
-        }
-    }
-
-    /// Whether this is the `ssh` that git or rsync starts, which only carries a transfer that was judged already.
-    pub(super) fn is_transport(&self) -> bool {
-        let slots = self.parsed.leaf().operands.as_deref().unwrap_or_default();
-        let Some(at) = slots.iter().position(|slot| slot.role == Role::RemoteShell) else { return false };
-        let command = word::join(self.parsed.operands.get(at..).unwrap_or_default());
-        let script = shell::read(&command.text, shell::Dialect::Bash);
-        let words = shell::split(&command.text).ok().filter(|_| command.is_literal() && script.syntax.is_empty());
-        match words.unwrap_or_default().iter().map(String::as_str).collect::<Vec<_>>()[..] {
-            ["git-upload-pack" | "git-receive-pack" | "git-upload-archive", _] => true,
-            ["git-lfs-authenticate" | "git-lfs-transfer", _, "upload" | "download"] => true,
-            ["rsync", "--server", ..] => self.analysis.world.parent_program().as_deref() == Some("rsync"),
-            _ => false,
         }
     }
 }

@@ -9,6 +9,9 @@ use crate::word::Word;
 use crate::world::Entry;
 use crate::{device, floor, language, net, pattern};
 
+/// How the paths of a gate's links, of its shim and of its mirror of an SDK start.
+const GATES_TOOLS: [&str; 3] = ["/bin", "/gate-shim", "/android-sdk"];
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Access {
     /// Sees names and metadata, or uses a key without showing it.
@@ -109,7 +112,7 @@ impl Analysis<'_> {
     fn touch_resolved(&mut self, file: &Resolved, named: &str, access: Access, marks: Marks, scope: &Scope) {
         let place = self.place(&file.path);
         floor::check_path(self, file, named, access);
-        self.check_blocked(&file.path, access);
+        self.check_blocked(&file.path, access, marks);
         if access == Access::Redirect && place == Place::Temp {
             return;
         }
@@ -159,10 +162,10 @@ impl Analysis<'_> {
         } else if is_history && (access.unlinks() || access == Access::Prune) {
             Some("deletes the repository's history")
         } else if is_directory && access == Access::RemoveTree && place == Place::Workspace {
-            language::git::holds_tracked_files(&self.files, &file.path)
+            language::git::is_tracked(&self.files, &file.path)
                 .then_some("deletes a whole directory that holds tracked files")
         } else if is_directory && access == Access::Restore {
-            language::git::holds_tracked_files(&self.files, &file.path)
+            language::git::is_tracked(&self.files, &file.path)
                 .then_some("overwrites every uncommitted change in a whole directory")
         } else {
             None
@@ -198,12 +201,33 @@ impl Analysis<'_> {
             || self.book.policy.places.secrets.iter().any(is_held)
     }
 
-    fn check_blocked(&mut self, path: &str, access: Access) {
+    /// A command is run on files under `start`, and which ones only running it would tell.
+    pub fn sweep(&mut self, start_word: &Word, scope: &Scope) {
+        if let Some(dir) = start(start_word, scope).filter(|_| scope.side == Side::Host) {
+            let tree = self.files.resolve(dir, &start_word.text, true).path;
+            self.check_blocked(&tree, Access::Prune, Marks::NONE);
+        }
+    }
+
+    fn check_blocked(&mut self, path: &str, access: Access, marks: Marks) {
+        let changes_under = matches!(access, Access::Prune | Access::Restore | Access::Move | Access::RemoveTree)
+            || access == Access::Write && marks.has(Mark::Recursive);
         for (blocked, layer) in &self.book.policy.places.blocked {
             if path::ancestors(path).any(|above| pattern::matches(blocked, above)) {
                 self.refuse("paths.blocked", "policy blocks this path", path, "").reason.layer = *layer;
-            } else if access.takes_tree() && is_within(blocked, path) && self.files.exists(blocked) {
-                let message = format!("this tree holds {blocked}, which policy blocks");
+                continue;
+            }
+            let existing = if changes_under || access == Access::ReadTree && pattern::is_literal(blocked) {
+                self.files.glob("/", blocked)
+            } else {
+                Vec::new()
+            };
+            // Restoring from version control leaves alone what is not tracked.
+            let is_reached = |held: &&String| {
+                is_within(held, path) && (access != Access::Restore || language::git::is_tracked(&self.files, held))
+            };
+            if let Some(held) = existing.iter().find(is_reached) {
+                let message = format!("this tree holds {held}, which policy blocks");
                 self.refuse("paths.blocked", message, path, "name the directories beside it").reason.layer = *layer;
             }
         }
@@ -216,6 +240,16 @@ impl Analysis<'_> {
                 self.refuse("jail", message, path, "").reason.layer = *layer;
             }
         }
+    }
+
+    /// Whether `text` is where the gate keeps its tools, as `which`, PATH or ANDROID_HOME gave it. A program that is
+    /// handed that means to run them.
+    fn names_gates_tools(&self, text: &str) -> bool {
+        let Some(gate) = &self.book.policy.places.gate else { return false };
+        let first_on_path = text.split(':').next().unwrap_or(text);
+        let real = self.files.real(first_on_path);
+        let Some(inside) = real.strip_prefix(gate.as_str()) else { return false };
+        inside.is_empty() || GATES_TOOLS.iter().any(|own| inside.starts_with(own))
     }
 
     /// Checks a word whose role is not known against the rules that hold whatever its role is.
@@ -239,7 +273,7 @@ impl Analysis<'_> {
             if reading.contains(['.', ':']) {
                 self.forbid_metadata(reading);
             }
-            if net::split_scheme(reading).is_none() {
+            if net::split_scheme(reading).is_none() && !(reading.starts_with('/') && self.names_gates_tools(reading)) {
                 // It may be no path at all, so only a secret that is really there counts as read.
                 let first = self.findings.len();
                 self.files.charge(reading.len() / 64);

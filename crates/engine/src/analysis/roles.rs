@@ -53,6 +53,9 @@ impl<'s> Step<'s, '_> {
             }
             Role::ReadTree => self.path(used, word, Access::ReadTree),
             Role::Write => self.path(used, word, Access::Write),
+            Role::Prune if self.parsed.tool() == "git" => {
+                self.path(used, &language::git::pathspec(self, word), Access::Prune)
+            }
             Role::Prune => self.path(used, word, tree(Access::Prune, Access::RemoveTree)),
             Role::Remove => self.path(used, word, tree(Access::Remove, Access::RemoveTree)),
             Role::RemoveTree => self.path(used, word, Access::RemoveTree),
@@ -65,9 +68,9 @@ impl<'s> Step<'s, '_> {
                 self.path(used, word, Access::Look);
                 self.places.push(word.clone());
             }
-            Role::Restore => self.path(used, &language::git::pathspec(word), Access::Restore),
+            Role::Restore => self.path(used, &language::git::pathspec(self, word), Access::Restore),
             Role::Checkout if language::git::is_revision(self, word) => {}
-            Role::Checkout => self.path(used, &language::git::pathspec(word), Access::Restore),
+            Role::Checkout => self.path(used, &language::git::pathspec(self, word), Access::Restore),
 
             Role::Proxy if used.is_variable() => self.analysis.forbid_metadata(&word.text),
             Role::Proxy => {
@@ -133,9 +136,7 @@ impl<'s> Step<'s, '_> {
             Role::ShellWords if !words.is_empty() => {
                 drop(self.analysis.script(&word::join(words), &self.inner_scope()))
             }
-            Role::RemoteShell if !self.dry_run && !self.is_transport() => {
-                self.does(Deed::Plain(Effect::System), "runs a shell or a command on another host");
-            }
+            Role::RemoteShell if !self.dry_run => self.run_remotely(),
             Role::Exec => self.per_file(words, uses),
             Role::DeviceShell => self.spelled_by_operands(used, |step| device::route::run(step, words)),
             Role::DeviceCommand => self.spelled_by_operands(used, |step| {
@@ -280,6 +281,7 @@ impl<'s> Step<'s, '_> {
         for start in
             uses.iter().filter(|used| used.is_operand && used.role != Role::Text).flat_map(|used| used.words.iter())
         {
+            self.analysis.sweep(start, &scope);
             let file = if self.recursive { start.text.clone() } else { path::join(&start.text, "{}") };
             let fill = |word: &Word| match word.text.as_str() {
                 "{}" if scope.side == Side::Device && !self.recursive => {

@@ -1,5 +1,6 @@
 //! The effects of shell text: its commands and redirections, with `cd` followed.
 
+use super::failed_cd::{self, FailedCd};
 use super::{Access, Analysis, Scope};
 use crate::catalog::Side;
 use crate::effect::{Effect, Marks};
@@ -34,7 +35,10 @@ fn changes_directory(nodes: &[Node], anywhere: bool) -> bool {
             is_in("cd chdir pushd popd eval", &name) || anywhere && is_in("source . trap", &name)
         }
         Node::Subshell(body) => anywhere && changes_directory(body, true),
-        Node::Maybe(body) | Node::Loop(body) | Node::Function(_, body) => changes_directory(body, anywhere),
+        Node::Maybe(body) | Node::Otherwise(body) | Node::Loop(body) | Node::Function(_, body) => {
+            changes_directory(body, anywhere)
+        }
+        Node::Succeeded => false,
     })
 }
 
@@ -45,11 +49,17 @@ struct Shell {
     functions: Vec<String>,
     /// Whether any of its text could change the directory.
     may_move: bool,
+    failed_cd: FailedCd,
 }
 
 impl Shell {
     fn new(scope: &Scope) -> Shell {
-        Shell { scope: scope.clone(), functions: Vec::new(), may_move: scope.side == Side::Device }
+        Shell {
+            scope: scope.clone(),
+            functions: Vec::new(),
+            may_move: scope.side == Side::Device,
+            failed_cd: FailedCd::default(),
+        }
     }
 }
 
@@ -98,7 +108,16 @@ impl Analysis<'_> {
     fn nodes(&mut self, nodes: &[Node], shell: &mut Shell) {
         for node in nodes {
             match node {
-                Node::Command(simple) => self.simple(simple, shell),
+                Node::Command(simple) => self.wherever_it_may_run(simple, shell),
+                Node::Succeeded => shell.failed_cd.rule_out_last(),
+                Node::Otherwise(body) => {
+                    let mut if_it_goes_on = shell.failed_cd.clone();
+                    self.maybe(body, shell);
+                    if failed_cd::leaves(body) {
+                        if_it_goes_on.rule_out_last();
+                        shell.failed_cd = if_it_goes_on;
+                    }
+                }
                 Node::Subshell(body) => self.nodes(body, &mut shell.clone()),
                 Node::Maybe(body) => self.maybe(body, shell),
                 Node::Loop(body) => {
@@ -120,11 +139,41 @@ impl Analysis<'_> {
     /// After statements that may not have run, whatever they set is no longer known.
     fn maybe(&mut self, body: &[Node], shell: &mut Shell) {
         let (dir, assigned) = (shell.scope.dir.clone(), shell.scope.variables.clone());
+        let if_skipped = shell.failed_cd.clone();
         self.nodes(body, shell);
+        if !body.is_empty() {
+            shell.failed_cd.join(if_skipped);
+        }
         shell.scope.dir.take_if(|now| Some(&*now) != dir.as_ref());
         for variable in shell.scope.variables.iter_mut().filter(|variable| !assigned.contains(variable)) {
             variable.1.form = Form::Unread;
         }
+    }
+
+    /// Judges a command where the text means it to run, and wherever a `cd` that failed has left the shell.
+    fn wherever_it_may_run(&mut self, simple: &Simple, shell: &mut Shell) {
+        let mut after_success = Vec::new();
+        let mut after_failure = Vec::new();
+        for dir in shell.failed_cd.take_directories() {
+            let mut other = shell.clone();
+            other.scope.dir = Some(dir.clone());
+            self.simple(simple, &mut other);
+            match other.scope.dir {
+                Some(new) if new != dir && !shell.failed_cd.is_directory(self, &new) => after_failure.push(dir),
+                new => after_success.extend(new),
+            }
+        }
+        let before = shell.scope.dir.clone();
+        self.simple(simple, shell);
+        if let (Some(old), Some(new), Side::Host) = (before, &shell.scope.dir, shell.scope.side)
+            && old != *new
+            && !shell.failed_cd.is_directory(self, new)
+            && shell.failed_cd.is_directory(self, &old)
+        {
+            after_failure.push(old);
+        }
+        after_success.retain(|dir| Some(dir) != shell.scope.dir.as_ref());
+        shell.failed_cd.add(after_success, after_failure);
     }
 
     fn simple(&mut self, simple: &Simple, shell: &mut Shell) {
@@ -168,6 +217,7 @@ impl Analysis<'_> {
                 }
             }
             name if is_in(INERT, name) && !on_device => {
+                shell.failed_cd.note_builtin(self, name, arguments, &scope);
                 for argument in arguments.iter().filter(|_| name == "unset" || name == "read") {
                     self.assign(&argument.text, Word::unread(""), &mut shell.scope);
                 }

@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use super::{Access, Analysis, Reach, Scope, when};
 use crate::argv::{self, Parsed};
 use crate::catalog::{Deed, Language, Placed, Role, Side, Slot, When, Why};
+use crate::decision::Cause;
 use crate::device;
 use crate::effect::{Effect, Mark, Marks};
 use crate::word::{Form, Word};
@@ -24,6 +25,7 @@ pub(super) struct Doing<'s> {
     pub why: Cow<'s, Why>,
     pub marks: Marks,
     pub argument: Option<String>,
+    pub causes: Vec<Cause>,
 }
 
 pub(crate) struct Step<'s, 'a> {
@@ -147,6 +149,7 @@ impl<'s, 'a> Step<'s, 'a> {
                         why: Cow::Borrowed(&rule.why),
                         marks: rule.marks,
                         argument: held.argument.clone(),
+                        causes: held.causes.clone(),
                     });
                 }
                 let input = rule.input.zip(self.scope.input.as_ref().and_then(|input| input.text()));
@@ -164,6 +167,7 @@ impl<'s, 'a> Step<'s, 'a> {
                 why: Cow::Borrowed(&parsed.leaf().why),
                 marks: Marks::NONE,
                 argument: None,
+                causes: Vec::new(),
             });
         }
         let runs_commands =
@@ -239,8 +243,17 @@ impl<'s, 'a> Step<'s, 'a> {
 
     /// Adds a deed that a program's text turned out to do.
     pub fn does(&mut self, deed: Deed, reason: &str) {
+        self.does_because(deed, reason, Vec::new());
+    }
+
+    /// Adds a deed that the tool's own configuration brings.
+    pub fn does_by_configuration(&mut self, deed: Deed, reason: &str) {
+        self.does_because(deed, reason, vec![Cause::Configuration]);
+    }
+
+    fn does_because(&mut self, deed: Deed, reason: &str, causes: Vec<Cause>) {
         let why = Cow::Owned(Why { reason: reason.into(), instead: String::new() });
-        self.doings.push(Doing { deed, why, marks: Marks::NONE, argument: None });
+        self.doings.push(Doing { deed, why, marks: Marks::NONE, argument: None, causes });
     }
 
     fn perform(&mut self, doing: &Doing) {
@@ -262,6 +275,7 @@ impl<'s, 'a> Step<'s, 'a> {
             finding.reason.clone_from(&doing.why.reason);
             finding.instead.clone_from(&doing.why.instead);
             finding.argument.clone_from(&doing.argument);
+            finding.causes.clone_from(&doing.causes);
         }
     }
 

@@ -2,6 +2,7 @@
 
 use crate::argv::{Given, Parsed};
 use crate::catalog::{Role, ValuePattern, When};
+use crate::decision::Cause;
 use crate::pattern;
 use crate::word::{Form, Word};
 
@@ -10,6 +11,7 @@ use crate::word::{Form, Word};
 pub(super) struct Held {
     /// The option or operand to point at.
     pub argument: Option<String>,
+    pub causes: Vec<Cause>,
     /// Pieces of values that its patterns give a role, and whether each came from an operand.
     pub captures: Vec<(Role, Word, bool)>,
 }
@@ -55,10 +57,13 @@ pub(super) fn holds(rule: &When, parsed: &Parsed, level: usize) -> Option<Held> 
     if !rule.option.is_empty() {
         for given in parsed.given(level, &rule.option).filter(|given| given.sure || !lowers) {
             let absent = Word::literal("");
+            let cause = Cause::Option(given.opt().names.clone());
             if rule.value.is_empty() {
+                held.causes.push(cause);
                 held.argument.get_or_insert_with(|| given.name().trim_end_matches('*').to_owned());
             } else if let Some((fit, taken)) = first_fit(&rule.value, given.values.first().unwrap_or(&absent), lowers) {
                 held.argument.get_or_insert_with(|| given.name().trim_end_matches('*').to_owned());
+                held.causes.extend([cause, Cause::Pattern(fit.pattern.clone())]);
                 held.captures.extend(fit.capture.map(|(_, role)| (role, taken, false)));
             } else if lowers {
                 // Tools differ on which of several values wins, so each has to be the mild one.
@@ -74,6 +79,7 @@ pub(super) fn holds(rule: &When, parsed: &Parsed, level: usize) -> Option<Held> 
         for operand in tested {
             if let Some((fit, taken)) = first_fit(&rule.operand, operand, lowers) {
                 first.get_or_insert(operand);
+                held.causes.push(Cause::Pattern(fit.pattern.clone()));
                 held.captures.extend(fit.capture.map(|(_, role)| (role, taken, true)));
             } else if lowers {
                 return None;
@@ -81,5 +87,7 @@ pub(super) fn holds(rule: &When, parsed: &Parsed, level: usize) -> Option<Held> 
         }
         held.argument.get_or_insert(first?.text.clone());
     }
+    held.causes.extend(parsed.given(level, &rule.with).map(|given| Cause::Option(given.opt().names.clone())));
+    held.causes.dedup();
     Some(held)
 }

@@ -2,7 +2,7 @@
 
 pub(crate) mod awk;
 pub(crate) mod git;
-mod git_files;
+
 pub(crate) mod sed;
 pub(crate) mod sql;
 
@@ -18,4 +18,4 @@ pub(crate) enum Action {
     Does(Placed, &'static str),
 }
 
-pub use git_files::Repository;
+pub use git::{Repository, git_settings};

@@ -30,6 +30,10 @@ pub(crate) enum Node {
     Subshell(Vec<Node>),
     /// May or may not run.
     Maybe(Vec<Node>),
+    /// Runs if the command before it fails, as after `||`.
+    Otherwise(Vec<Node>),
+    /// Marks a place that is only reached if the command before it succeeds, as after `&&`.
+    Succeeded,
     /// May run any number of times.
     Loop(Vec<Node>),
     Function(String, Vec<Node>),

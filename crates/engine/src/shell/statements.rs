@@ -54,15 +54,22 @@ impl Reader<'_> {
             self.skip_lines()?;
             let mut next = self.pipeline()?;
             if is_or {
-                nodes.extend([Node::Maybe(std::mem::take(&mut run)), Node::Maybe(next)]);
+                nodes.extend([Node::Maybe(std::mem::take(&mut run)), Node::Otherwise(next)]);
             } else {
+                run.push(Node::Succeeded);
                 run.append(&mut next);
             }
         }
     }
 
     fn pipeline(&mut self) -> Read<Vec<Node>> {
-        while self.keyword("!") || self.keyword("time") {
+        let mut is_negated = false;
+        loop {
+            if self.keyword("!") {
+                is_negated = true;
+            } else if !self.keyword("time") {
+                break;
+            }
             self.keyword("-p");
         }
         let mut stages = vec![self.nested(Self::command)?];
@@ -83,7 +90,13 @@ impl Reader<'_> {
             }
             stages.push(stage);
         }
-        Ok(if stages.len() == 1 { stages.remove(0) } else { stages.into_iter().map(Node::Subshell).collect() })
+        let mut nodes =
+            if stages.len() == 1 { stages.remove(0) } else { stages.into_iter().map(Node::Subshell).collect() };
+        if is_negated {
+            // The status is no longer that of the last command, which an empty one after it says.
+            nodes.push(Node::Command(Simple::default()));
+        }
+        Ok(nodes)
     }
 
     fn command(&mut self) -> Read<Vec<Node>> {
@@ -140,7 +153,7 @@ impl Reader<'_> {
 
     fn conditional(&mut self) -> Read<Vec<Node>> {
         let mut nodes = self.body_until("then")?;
-        nodes.push(Node::Maybe(self.body()?));
+        nodes.push(Node::Maybe(std::iter::once(Node::Succeeded).chain(self.body()?).collect()));
         while self.keyword("elif") {
             let mut branch = self.body_until("then")?;
             branch.append(&mut self.body()?);

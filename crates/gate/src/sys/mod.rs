@@ -10,12 +10,13 @@ use std::fs::File;
 use std::io;
 use std::mem::MaybeUninit;
 use std::os::fd::{AsRawFd, BorrowedFd, RawFd};
-use std::os::unix::process::CommandExt;
-use std::process::Command;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::process::{Command, ExitStatus};
 
 use memmap2::Mmap;
 use nix::sys::signal::{SigHandler, SigSet, Signal, signal};
-use nix::unistd::{self, ForkResult};
+use nix::sys::wait::WaitPidFlag;
+use nix::unistd::{self, ForkResult, Pid};
 
 /// Defines the C entry point, and calls `$run` with the arguments as `&[&CStr]`. It must return the exit status.
 ///
@@ -100,6 +101,31 @@ pub fn set_ignored(which: Signal, is_ignored: bool) -> bool {
     let handler = if is_ignored { SigHandler::SigIgn } else { SigHandler::SigDfl };
     // SAFETY: no handler is installed, so no code runs in a signal's context.
     unsafe { matches!(signal(which, handler), Ok(SigHandler::SigIgn)) }
+}
+
+/// The calls here take a signal by its number, since nix has no name for a real-time one.
+pub fn send_signal(pid: Pid, signal: c_int) {
+    // SAFETY: the call takes only numbers.
+    unsafe { libc::kill(pid.as_raw(), signal) };
+}
+
+pub(crate) fn raise_with_default_action(signal: c_int) {
+    let mut only = MaybeUninit::<libc::sigset_t>::zeroed();
+    // SAFETY: no handler is installed, and each pointer is to a whole, zeroed set.
+    unsafe {
+        libc::signal(signal, libc::SIG_DFL);
+        libc::sigaddset(only.as_mut_ptr(), signal);
+        libc::sigprocmask(libc::SIG_UNBLOCK, only.as_ptr(), std::ptr::null_mut());
+        libc::kill(libc::getpid(), signal);
+    }
+}
+
+/// Waits until any child changes its state.
+pub fn wait_for_any(flags: WaitPidFlag) -> nix::Result<(Pid, ExitStatus)> {
+    let mut status = 0;
+    // SAFETY: the call writes one number through the pointer.
+    let pid = nix::errno::Errno::result(unsafe { libc::waitpid(-1, &mut status, flags.bits()) })?;
+    Ok((Pid::from_raw(pid), ExitStatus::from_raw(status)))
 }
 
 /// Makes `command` run in a session of its own, as nobody's child: waiting for it only waits for its start.
