@@ -34,7 +34,7 @@ pub fn run(command: Command) -> Result<u8> {
         Command::Test { directory } => {
             let builtin = Builtin::compile(&directory)?;
             let failures = examples::failures(Table(&builtin.table), &builtin.examples)?;
-            failures.iter().try_for_each(|failure| writeln!(out, "{failure}"))?;
+            failures.iter().try_for_each(|failure| crate::say(failure.to_string()))?;
             writeln!(out, "{} of {} examples hold", builtin.examples.len() - failures.len(), builtin.examples.len())?;
             Ok(if failures.is_empty() { exit::OK } else { exit::DENIED })
         }

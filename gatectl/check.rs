@@ -16,6 +16,7 @@ use crate::exit::{self, Status};
 use crate::gates;
 use crate::input::Lines;
 use crate::known;
+use crate::output::write_json;
 use crate::recipe::{BUILTIN, GateOptions};
 
 #[derive(clap::Args)]
@@ -64,7 +65,7 @@ fn check(book: &Rulebook, args: &Args) -> Result<u8> {
     let decision = judge(book, &Machine, Call::new(input, cwd.as_deref()))?;
     let mut out = io::stdout().lock();
     if args.json {
-        writeln!(out, "{}", serde_json::to_string(&decision)?)?;
+        write_json(&mut out, &decision)?;
     } else {
         describe(&mut out, &line.map_or_else(|| explain::command(&argv), |line| shown(&line)), &decision)?;
     }
@@ -122,8 +123,7 @@ fn batch(book: &Rulebook, cwd: Option<&str>, path: &Path) -> Result<u8> {
                     .into());
                 }
             };
-            serde_json::to_writer(&mut out, &decision?).map_err(io::Error::from)?;
-            writeln!(out)?;
+            write_json(&mut out, &decision?)?;
         }
         // A caller may wait for each answer before it sends the next line.
         if lines.is_drained() {

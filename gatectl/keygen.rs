@@ -1,7 +1,7 @@
 //! `gatectl keygen`: a key for sealing the audit log.
 
 use std::fs::{File, Permissions};
-use std::io::{self, Write};
+use std::io::Write;
 use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
@@ -33,6 +33,6 @@ pub fn make(path: &Path) -> Result<Key> {
 }
 
 pub fn run(args: Args) -> Result<u8> {
-    writeln!(io::stdout(), "made key {} in {}; use it with --audit-key", make(&args.file)?.id(), args.file.display())?;
+    crate::say(format!("made key {} in {}; use it with --audit-key", make(&args.file)?.id(), args.file.display()))?;
     Ok(exit::OK)
 }

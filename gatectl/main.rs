@@ -19,6 +19,7 @@ mod launch;
 mod links;
 mod log;
 mod manual;
+mod output;
 mod policy;
 mod quote;
 mod recipe;
@@ -33,6 +34,7 @@ mod trust;
 mod unused;
 mod verify;
 
+use std::borrow::Cow;
 use std::ffi::{CStr, OsStr};
 use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
@@ -40,7 +42,9 @@ use std::os::unix::ffi::OsStrExt;
 use anyhow::Result;
 use clap::Parser;
 use shimgate_engine::is_operator_verb;
-use shimgate_engine::text::printable;
+use shimgate_engine::text::{deceives, printable};
+
+use crate::output::{print_json, say, warn};
 
 /// Judges each command that an AI agent runs by what it will do, and logs it to a hash chain.
 #[derive(Parser)]
@@ -140,7 +144,7 @@ fn start(arguments: &[&CStr]) -> u8 {
     let words: Vec<_> = arguments.iter().skip(1).map(|word| word.to_string_lossy()).collect();
     let status = match Command::try_parse_from(&arguments) {
         Err(error) => {
-            let _ = error.print();
+            print_usage(&error, &words);
             if error.use_stderr() { exit::USAGE } else { exit::OK }
         }
         // The floor stops these calls at the link. This also stops the ones made by path.
@@ -159,14 +163,11 @@ fn start(arguments: &[&CStr]) -> u8 {
     if io::stdout().flush().is_ok() { status } else { exit::FAILED }
 }
 
-/// One line on standard output.
-fn print_json(value: &impl serde::Serialize) -> io::Result<()> {
-    let mut out = io::BufWriter::new(io::stdout().lock());
-    serde_json::to_writer(&mut out, value)?;
-    writeln!(out).and_then(|()| out.flush())
-}
-
-/// One line on standard error.
-fn warn(message: impl AsRef<str>) {
-    let _ = writeln!(io::stderr(), "gatectl: {}", printable(message.as_ref()));
+/// clap quotes the words that it turns down.
+fn print_usage(error: &clap::Error, words: &[Cow<str>]) {
+    if error.use_stderr() && words.iter().any(|word| word.contains(deceives)) {
+        let _ = error.render().to_string().lines().try_for_each(|line| writeln!(io::stderr(), "{}", printable(line)));
+    } else {
+        let _ = error.print();
+    }
 }

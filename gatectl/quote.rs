@@ -1,7 +1,7 @@
 //! `gatectl quote`: the words of an adb or hdc command, quoted for the route that it takes.
 
 use std::ffi::OsString;
-use std::io::{self, Write};
+
 use std::os::unix::ffi::OsStrExt;
 
 use anyhow::Result;
@@ -9,7 +9,7 @@ use shimgate_device_shell::{Command, Fragment, Route};
 use shimgate_engine::text;
 use shimgate_gate::to_text;
 
-use crate::exit;
+use crate::{exit, print_json, say};
 
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  gatectl quote adb -s emulator-5554 shell input text 'a;b c'")]
@@ -64,6 +64,10 @@ pub fn run(args: Args) -> Result<u8> {
     if args.json && argv.iter().any(|word| *text::to_bytes(word) != *word.as_bytes()) {
         return Err(exit::usage("a word is not UTF-8, which JSON cannot carry; leave out --json"));
     }
-    writeln!(io::stdout(), "{}", if args.json { serde_json::to_string(&argv)? } else { text::quote_all(&argv) })?;
+    if args.json {
+        print_json(&argv)?
+    } else {
+        say(text::quote_all(&argv))?
+    }
     Ok(exit::OK)
 }

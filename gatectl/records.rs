@@ -134,6 +134,7 @@ impl Record {
                 (_, Some(status), _) => format!("call {} exited with {status}", self.call),
                 (.., signal) => format!("call {} was ended by signal {}", self.call, signal.unwrap_or(0)),
             },
+            "retract" => format!("call {} did not run: its caller had given up waiting for the daemon", self.call),
             "prune" => format!("through {}", self.through.0),
             _ => self.reason.0.clone(),
         })

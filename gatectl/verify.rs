@@ -1,6 +1,5 @@
 //! `gatectl verify`: whether each chain is whole and unchanged.
 
-use std::io::{self, Write};
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -11,7 +10,7 @@ use shimgate_audit::{Fault, Key, Link, Summary, Verifier};
 use shimgate_engine::text::printable;
 
 use crate::chains::{self, Chain};
-use crate::exit;
+use crate::{exit, print_json, say};
 
 /// A smaller log is done before anyone would look for progress.
 const LONG_WORK: u64 = 256 << 20;
@@ -84,16 +83,15 @@ impl Checks {
 }
 
 pub fn run(args: Args) -> Result<u8> {
-    let (mut out, mut status) = (io::stdout().lock(), exit::OK);
+    let mut status = exit::OK;
     for chain in chains::find(&args.logs, !args.checks.audit_key.is_empty())? {
         let (name, has_head) = (chain.name.clone(), chain.head.is_some());
         let result = args.checks.verify(chain)?;
-        let line = if args.json {
-            as_json(&name, &result).to_string()
+        if args.json {
+            print_json(&as_json(&name, &result))?;
         } else {
-            args.checks.describe(&name, has_head, &result)
-        };
-        writeln!(out, "{line}")?;
+            say(args.checks.describe(&name, has_head, &result))?;
+        }
         status = worse(status, &result);
     }
     Ok(status)

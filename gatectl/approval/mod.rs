@@ -16,7 +16,7 @@ use shimgate_gate::approval::{Answer, GRANT_SECONDS, Order, Summary, Uses};
 
 use self::desks::Desks;
 use crate::exit::{self, Status};
-use crate::times;
+use crate::{print_json, say, times};
 
 #[derive(clap::Args)]
 pub struct ListArgs {
@@ -78,25 +78,24 @@ pub fn grants(args: ListArgs) -> Result<u8> {
 }
 
 fn list(args: &ListArgs, are_grants: bool) -> Result<u8> {
-    let (desks, mut out) = (args.desks.open()?, io::stdout().lock());
+    let desks = args.desks.open()?;
     let mut entries = desks::list(&desks)?;
     entries.retain(|(_, entry)| entry.grant.is_some() == are_grants);
     for (desk, Summary { id, command, cwd, confirm, uid, since, until, grant }) in &entries {
         let [since, until] = [since, until].map(|time| Timestamp::from_millisecond(*time).unwrap_or_default());
-        let line = match grant {
+        match grant {
             None if args.json => {
                 // It may have been answered since it was listed.
                 let Ok(request) = desks::show(desk, id) else { continue };
                 let mut object = serde_json::to_value(request)?;
                 (object["id"], object["since"]) = (json!(id), json!(since));
-                object.to_string()
+                print_json(&object)?
             }
-            Some(grant) if args.json => json!({
+            Some(grant) if args.json => print_json(&json!({
                 "id": id, "command": command, "cwd": cwd, "uid": uid, "by": grant.by, "uses": grant.uses,
                 "since": since, "until": until,
-            })
-            .to_string(),
-            None => printable(&format!("{id}  {confirm:6}  {} ago  {command}  # in {cwd}", times::distance(since))),
+            }))?,
+            None => say(format!("{id}  {confirm:6}  {} ago  {command}  # in {cwd}", times::distance(since)))?,
             Some(grant) => {
                 let uses = match grant.uses {
                     Uses::Once => "one use",
@@ -104,13 +103,12 @@ fn list(args: &ListArgs, are_grants: bool) -> Result<u8> {
                     Uses::Inner => "the commands inside it, once each",
                 };
                 let left = times::distance(until);
-                printable(&format!("{id}  {left} left  {command}  # in {cwd}; {uses}; by {}", grant.by))
+                say(format!("{id}  {left} left  {command}  # in {cwd}; {uses}; by {}", grant.by))?;
             }
-        };
-        writeln!(out, "{line}")?;
+        }
     }
     if entries.is_empty() && !args.json {
-        writeln!(out, "{}", if are_grants { "no grants" } else { "no request is waiting" })?;
+        say(if are_grants { "no grants" } else { "no request is waiting" })?;
     }
     Ok(exit::OK)
 }

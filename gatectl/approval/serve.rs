@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::fs::{self, Permissions};
 use std::io::{ErrorKind, Read, Write};
 use std::os::fd::AsFd;
-use std::os::unix::fs::{FileTypeExt, PermissionsExt};
+use std::os::unix::fs::{FileTypeExt, PermissionsExt, chown};
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::{Path, PathBuf};
 use std::time::Instant;
@@ -54,6 +54,9 @@ pub struct Args {
     /// A group whose members may approve; may repeat
     #[arg(long, value_name = "GROUP")]
     operator_group: Vec<String>,
+    /// Let this group read the log, as a forwarder that drops its privileges must. This account has to be in it
+    #[arg(long, value_name = "GROUP")]
+    log_group: Option<String>,
     /// Flush each record to the disk before answering
     #[arg(long)]
     fsync: bool,
@@ -83,7 +86,7 @@ impl Daemon {
             || self.args.operator_group.iter().any(is_member)
     }
 
-    fn answer(&self, stream: &UnixStream, line: &[u8]) -> Result<String> {
+    fn answer(&self, stream: &UnixStream, line: &[u8]) -> Result<Answered> {
         #[cfg(target_os = "linux")]
         let (uid, pid) = getsockopt(stream, sockopt::PeerCredentials).map(|own| (own.uid(), own.pid() as u32))?;
         #[cfg(target_os = "macos")]
@@ -94,7 +97,10 @@ impl Daemon {
             Some(("order", order)) => {
                 let peer = Peer { name: account_name(uid), is_operator: self.is_operator(uid), ..peer };
                 ensure!(order.len() <= MOST_LINE_BYTES / 8, "the request is too large; split it into smaller commands");
-                Ok(serde_json::to_string(&self.office.handle(&peer, &serde_json::from_str(order)?)?)?)
+                // An order that was given up must not use a grant up, or answer a request.
+                ensure!(!has_left(stream), "its sender has left");
+                let reply = serde_json::to_string(&self.office.handle(&peer, &serde_json::from_str(order)?)?)?;
+                Ok(Answered { reply, call: None })
             }
             Some((verb @ ("record" | "note"), rest)) => {
                 let (event, fields) = rest.split_once(' ').context("a record needs an event and its fields")?;
@@ -104,11 +110,46 @@ impl Daemon {
                     "malformed fields"
                 );
                 check_keys(fields)?;
-                Ok(self.office.record(&peer, event, fields.as_bytes(), verb == "note")?.seq().to_string())
+                let is_call = event == "call";
+                if is_call && has_left(stream) {
+                    let fields = as_interrupted(fields)?;
+                    self.office.record(&peer, event, &fields, true)?;
+                    bail!("its sender has left");
+                }
+                let seq = self.office.record(&peer, event, fields.as_bytes(), verb == "note")?.seq();
+                Ok(Answered { reply: seq.to_string(), call: is_call.then_some((peer, seq)) })
             }
             _ => bail!("this is no request that `gatectl serve` knows"),
         }
     }
+
+    /// Logs that a call did not run after all: its caller gave up while the record was being written.
+    fn retract(&self, peer: &Peer, seq: u64) {
+        if let Err(error) = self.office.record(peer, "retract", json!({"call": seq}).to_string().as_bytes(), true) {
+            warn(format!("call {seq} did not run, and that could not be logged: {error}"));
+        }
+    }
+}
+
+struct Answered {
+    reply: String,
+    /// The sender and the number of the `call` record that was written, if one was.
+    call: Option<(Peer, u64)>,
+}
+
+/// Whether the client has given up waiting, and so has been told that nothing ran.
+fn has_left(stream: &UnixStream) -> bool {
+    let mut wait = [PollFd::new(stream.as_fd(), PollFlags::empty())];
+    poll(&mut wait, 0u8) == Ok(1)
+}
+
+/// The fields of a call's record, for a call that did not go on to run.
+fn as_interrupted(fields: &str) -> Result<Vec<u8>> {
+    let mut fields: serde_json::Value = serde_json::from_str(fields)?;
+    if fields["outcome"] == "exec" {
+        fields["outcome"] = json!("interrupted");
+    }
+    Ok(serde_json::to_vec(&fields)?)
 }
 
 /// Checks that `fields` is JSON, and that none of its keys could pass for the chain's own.
@@ -153,9 +194,18 @@ impl Client {
             Some(_) => daemon.answer(&self.stream, &self.bytes),
             None => return true,
         };
-        let refusal = |error: anyhow::Error| format!("no {}\n", shimgate_gate::explain::shown(&error.to_string()));
-        (self.bytes, self.is_answered) = (answer.map_or_else(refusal, |answer| format!("ok {answer}\n")).into(), true);
-        self.advance(daemon, chunk)
+        let refusal = |error: &anyhow::Error| format!("no {}\n", shimgate_gate::explain::shown(&error.to_string()));
+        let reply = answer.as_ref().map_or_else(refusal, |answer| format!("ok {}\n", answer.reply));
+        self.bytes = reply.into();
+        self.is_answered = true;
+        let stays = self.advance(daemon, chunk);
+        if let Ok(Answered { call: Some((peer, seq)), .. }) = answer
+            && !stays
+            && !self.bytes.is_empty()
+        {
+            daemon.retract(&peer, seq);
+        }
+        stays
     }
 }
 
@@ -169,6 +219,20 @@ fn listen(path: &Path) -> Result<UnixListener> {
     fs::set_permissions(path, Permissions::from_mode(0o666))?;
     listener.set_nonblocking(true)?;
     Ok(listener)
+}
+
+/// Each new file of the log takes over the group and the mode of the last. The key and the grants stay private.
+fn share_log(log: &Path, group: &str) -> Result<()> {
+    let gid = Group::from_name(group)?.context("there is no such group")?.gid.as_raw();
+    let directory = log.parent().context("the log has no directory")?;
+    for (path, rights) in [(directory, 0o5), (log, 0o4)] {
+        let mode = path.metadata()?.permissions().mode();
+        if mode & rights != rights {
+            chown(path, None, Some(gid)).context("this account may not be in that group")?;
+            fs::set_permissions(path, Permissions::from_mode(mode & !0o070 | rights << 3))?;
+        }
+    }
+    Ok(())
 }
 
 pub fn run(args: Args) -> Result<u8> {
@@ -185,6 +249,10 @@ pub fn run(args: Args) -> Result<u8> {
     let path = absolute(args.audit_log.as_deref().unwrap_or(&state.join("audit.jsonl")))?;
     let log = LogPlace { path, key: Some(absolute(&key)?), rotate_at: args.rotate_at, fsync: args.fsync };
     gates::prepare_log(&log)?;
+    if let Some(group) = &args.log_group {
+        share_log(&to_path(&log.path), group)
+            .with_context(|| format!("cannot let the group `{group}` read the log"))?;
+    }
     let listener = listen(&args.socket).with_context(|| format!("cannot listen on {}", args.socket.display()))?;
     log.open()?.append("serve", &json!({"operators": args.operator, "operator_groups": args.operator_group}))?;
     warn(format!("serving on {}, log {}", args.socket.display(), printable(&log.path)));

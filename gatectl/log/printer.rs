@@ -4,8 +4,9 @@ use std::io::{self, BufWriter, IsTerminal, Stdout, Write};
 
 use anstream::{AutoStream, ColorChoice};
 use jiff::tz::TimeZone;
-use shimgate_engine::text::{deceives, printable, quote_all};
+use shimgate_engine::text::{printable, quote_all};
 
+use crate::output::write_escaped;
 use crate::records::Record;
 
 const COLUMNS: [&str; 18] = [
@@ -61,7 +62,9 @@ impl Printer {
             Form::Lines => {
                 writeln!(self.out, "{:>6}  {}", record.seq, anstream::adapter::strip_str(&record.line(&self.zone)))
             }
-            Form::Json if self.is_terminal => writeln!(self.out, "{}", escaped(&String::from_utf8_lossy(line))),
+            Form::Json if self.is_terminal => {
+                write_escaped(&mut self.out, &String::from_utf8_lossy(line)).and_then(|()| writeln!(self.out))
+            }
             Form::Json => self.out.write_all(line).and_then(|()| writeln!(self.out)),
             Form::Csv => self.row(cells(record)),
         }
@@ -80,13 +83,6 @@ impl Printer {
     pub fn flush(&mut self) -> io::Result<()> {
         self.out.flush()
     }
-}
-
-/// The same JSON, with what a terminal would act on written as escapes.
-fn escaped(json: &str) -> String {
-    let escape =
-        |character: char| character.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}")).collect();
-    json.chars().map(|character| if deceives(character) { escape(character) } else { character.to_string() }).collect()
 }
 
 fn cells(record: &Record) -> [String; COLUMNS.len()] {

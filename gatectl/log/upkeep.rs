@@ -1,6 +1,5 @@
 //! `gatectl log head`, `prune` and `restart`. The last two are themselves recorded.
 
-use std::io::{self, Write};
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
@@ -85,7 +84,7 @@ pub fn run(command: Command) -> Result<u8> {
             format!("started {} afresh; the old chain is in {}", path.display(), aside.display())
         }
     };
-    writeln!(io::stdout(), "{done}")?;
+    crate::say(done)?;
     Ok(exit::OK)
 }
 

@@ -10,7 +10,7 @@ use shimgate_gate::to_path;
 use toml_edit::{ArrayOfTables, DocumentMut, Item, Table, value};
 
 use crate::recipe::{GateOptions, Recipe};
-use crate::{exit, files, trust, warn};
+use crate::{exit, files, say, trust, warn};
 
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("subject").required(true).args(["command", "effect"]))]
@@ -41,7 +41,21 @@ pub struct Args {
 
 /// A `[[rule]]` table of these keys and values.
 pub fn rule<'k>(fields: impl IntoIterator<Item = (&'k str, Option<String>)>) -> Table {
-    fields.into_iter().filter_map(|(key, text)| Some((key, value(text?)))).collect()
+    fields.into_iter().filter_map(|(key, text)| Some((key, string(&text?)))).collect()
+}
+
+/// A TOML string, in which whatever a terminal would act on is an escape.
+fn string(text: &str) -> Item {
+    if !text.contains(text::deceives) {
+        return value(text);
+    }
+    let spell = |character: char| match character {
+        '"' | '\\' => format!("\\{character}"),
+        _ if text::deceives(character) => format!("\\U{:08X}", u32::from(character)),
+        _ => character.to_string(),
+    };
+    let escaped = format!("\"{}\"", String::from_iter(text.chars().map(spell)));
+    Item::Value(escaped.parse().expect("every character of the string is plain or escaped"))
 }
 
 pub fn run(verb: &str, args: Args) -> Result<u8> {
@@ -72,7 +86,7 @@ pub fn add(recipe: &Recipe, layer: Layer, rules: &[Table]) -> Result<u8> {
     let before = recipe.compile_with(layer, &old, trusted)?.origins.len();
     let new = Source::new(&old.name, &with_rules(&old.text, rules)?);
     if new.text == old.text {
-        writeln!(io::stdout(), "{path} has this rule already")?;
+        say(format!("{path} has this rule already"))?;
         return Ok(exit::OK);
     }
     let compiled =
@@ -87,7 +101,8 @@ pub fn add(recipe: &Recipe, layer: Layer, rules: &[Table]) -> Result<u8> {
         trust::record(&recipe.homes, &path, Some(&new))?;
     }
     crate::gates::warn_of_untrusted(&compiled);
-    writeln!(io::stdout(), "added to {path}:\n{}", rules.iter().map(render).collect::<Vec<_>>().join("\n"))?;
+    say(format!("added to {path}:"))?;
+    writeln!(io::stdout(), "{}", rules.iter().map(render).collect::<Vec<_>>().join("\n"))?;
     super::sync_users_of(recipe, &path)
 }
 

@@ -16,7 +16,7 @@ use shimgate_gate::to_path;
 use crate::gates::Plan;
 use crate::known;
 use crate::recipe::{BUILTIN, GateOptions, Recipe};
-use crate::{exit, files, init, trust};
+use crate::{exit, files, init, say, trust};
 
 pub const TEMPLATE: &str = include_str!("../../policies/template.toml");
 
@@ -92,7 +92,7 @@ fn write_template(args: InitArgs) -> Result<u8> {
     }
     let staged = files::stage(&files::real(&path)?, text.as_bytes(), 0o644)?;
     staged.persist_noclobber(&path).with_context(|| format!("cannot make {}", path.display()))?;
-    writeln!(io::stdout(), "wrote {}", path.display())?;
+    say(format!("wrote {}", path.display()))?;
     Ok(exit::OK)
 }
 
@@ -105,14 +105,14 @@ fn change_trust(mut args: TrustArgs) -> Result<u8> {
     let path = recipe.project_policy();
     if args.revoke {
         trust::record(&recipe.homes, &path, None)?;
-        writeln!(io::stdout(), "{path} is not trusted")?;
+        say(format!("{path} is not trusted"))?;
     } else {
         // What is shown, checked and recorded is one reading of the file, which the agent can edit.
         let source = Source::read(&to_path(&path))?;
         let loosened = recipe.compile_with(Layer::Project, &source, false)?.origins;
         recipe.compile_with(Layer::Project, &source, true)?;
         trust::record(&recipe.homes, &path, Some(&source))?;
-        writeln!(io::stdout(), "trusted {path} as it is now")?;
+        say(format!("trusted {path} as it is now"))?;
         inspect::print_origins(loosened.iter().filter(|origin| origin.ignored && origin.layer == Layer::Project), "")?;
     }
     sync_users_of(&recipe, &path)

@@ -88,13 +88,12 @@ pub fn run(args: Args) -> Result<u8> {
                 } else {
                     failed += 1;
                     let rule = shown(&decision.reasons[0].rule);
-                    writeln!(
-                        out,
-                        "{}: expected {expected}, got {} by {rule}: {}",
+                    let level = decision.level;
+                    crate::say(format!(
+                        "{}: expected {expected}, got {level} by {rule}: {}",
                         lines.place(),
-                        decision.level,
                         shown(command)
-                    )?;
+                    ))?;
                 }
             }
         }

@@ -178,7 +178,7 @@ impl Session<'_> {
         variables.set("PWD", &command.cwd);
         let real = find_real(&self.gate.settings, argv, Some(&command.cwd));
         let launch = Launch { argv, cwd: Some(&command.cwd), real, variables, via };
-        let Verdict { decision, outcome, request, result } = launch.admit(self.gate, &self.book, &caller)?;
+        let Verdict { decision, outcome, request, result, .. } = launch.admit(self.gate, &self.book, &caller)?;
         let report = Report { outcome, request, ..Report::of(command, decision) };
         let admitted = match result {
             Ok(admitted) => admitted,

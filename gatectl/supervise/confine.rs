@@ -8,16 +8,19 @@ use landlock::{
     ABI, AccessFs, BitFlags, CompatLevel, Compatible, PathBeneath, PathFd, Ruleset, RulesetAttr, RulesetCreated,
     RulesetCreatedAttr, RulesetStatus,
 };
-use shimgate_compile::Agent;
-use shimgate_engine::path::join;
+use shimgate_compile::{Agent, tool_caches};
+use shimgate_engine::path::Files;
 use shimgate_engine::policy::{Place, Places};
-use shimgate_engine::{Call, Input, Level, Rulebook, judge};
+use shimgate_engine::{Call, Input, Level, Rulebook, is_tracked, judge, pattern};
 use shimgate_gate::{Machine, Variables, to_path, to_text};
 
+use super::masks::{self, Mask};
 use crate::files;
+use crate::recipe::BUILTIN;
 
-const DEVICES: [&str; 8] =
-    ["/dev/null", "/dev/zero", "/dev/full", "/dev/tty", "/dev/ptmx", "/dev/pts", "/proc/self/fd/1", "/proc/self/fd/2"];
+/// Terminals and their kin, and what an emulator needs: the hypervisor and the graphics cards.
+const DEVICES: &str = "/dev/null /dev/zero /dev/full /dev/tty /dev/ptmx /dev/pts /proc/self/fd/1 /proc/self/fd/2 \
+    /dev/kvm /dev/dri /dev/dxg /dev/kfd /dev/nvidia*";
 /// What a kernel may lack, and what it then means.
 const LATER_RIGHTS: [(AccessFs, &str); 2] = [
     (AccessFs::Truncate, "this kernel's Landlock (before Linux 6.2) cannot stop a file anywhere from being truncated"),
@@ -26,6 +29,7 @@ const LATER_RIGHTS: [(AccessFs, &str); 2] = [
 
 pub struct Confinement {
     ruleset: RulesetCreated,
+    masks: Vec<Mask>,
     /// What falls short here, a line each.
     pub caveats: Vec<String>,
 }
@@ -56,18 +60,79 @@ fn guarded(places: &Places) -> Vec<PathBuf> {
     places.protected.iter().chain(&places.keys).chain([&places.log]).map(|path| to_path(path)).collect()
 }
 
+/// Whether policy lets a file in `root` be written. A redirection asks about no tool.
+fn may_write(book: &Rulebook, root: &str) -> Result<bool> {
+    Ok(judge(book, &Machine, Call::new(Input::Line("> a-new-file"), Some(root)))?.level != Level::Deny)
+}
+
+fn make_caches(home: &str) {
+    for (_, caches) in tool_caches(BUILTIN).iter().filter(|(tool, _)| which::which(tool).is_ok()) {
+        for cache in caches.split_whitespace() {
+            // In a home that cannot be written, the tool would fail without the gate too.
+            let _ = files::make_private(&to_path(&cache.replacen('~', home, 1)));
+        }
+    }
+}
+
+/// The blocked paths that exist. What the kernel cannot hold of the patterns goes into `caveats`.
+fn blocked(places: &Places, caveats: &mut Vec<String>) -> Vec<PathBuf> {
+    let mut existing = Vec::new();
+    for (pattern, _) in &places.blocked {
+        let found = Files::new(&Machine).glob("/", pattern);
+        if !pattern::is_literal(pattern) {
+            caveats.push(format!(
+                "the kernel knows no wildcards, so of the blocked {pattern} it keeps allowed code only from the {} \
+                 path(s) that a shell would find for it now",
+                found.len()
+            ));
+        } else if found.is_empty() {
+            caveats
+                .push(format!("the blocked {pattern} does not exist, so the kernel cannot keep allowed code from it"));
+        }
+        existing.extend(found.iter().filter_map(|path| to_path(path).canonicalize().ok()));
+    }
+    existing.sort();
+    existing.dedup_by(|inner, outer| inner.starts_with(outer));
+    existing
+}
+
+/// Masks for `paths`, if this machine allows them.
+fn mask(paths: Vec<PathBuf>, caveats: &mut Vec<String>) -> Result<Vec<Mask>> {
+    let files = Files::new(&Machine);
+    let masks =
+        Vec::from_iter(paths.into_iter().map(|path| Mask { is_tracked: is_tracked(&files, &to_text(&path)), path }));
+    if !masks.is_empty() && !masks::are_possible(&masks)? {
+        caveats.extend(masks.iter().map(|mask| {
+            format!(
+                "the kernel cannot keep allowed code from the blocked {}: it lies in a writable tree, and this machine \
+                 allows no mount namespace. Move it out of that tree",
+                mask.path.display()
+            )
+        }));
+        return Ok(Vec::new());
+    }
+    caveats.extend(masks.iter().filter(|mask| mask.is_tracked).map(|mask| {
+        format!(
+            "git tracks the blocked {}, so the kernel keeps allowed code from changing it but cannot hide it",
+            mask.path.display()
+        )
+    }));
+    Ok(masks)
+}
+
 impl Confinement {
     pub fn plan(book: &Rulebook, agent: Option<&Agent>, variables: &mut Variables) -> Result<Confinement> {
         let places = &book.policy.places;
-        let (guarded, mut writable) = (guarded(places), Vec::from_iter(DEVICES.map(PathBuf::from)));
+        let guarded = guarded(places);
+        let devices = DEVICES.split_whitespace().flat_map(|pattern| Files::new(&Machine).glob("/", pattern));
+        let mut writable = Vec::from_iter(devices.map(|device| to_path(&device)));
         let mut caveats =
             Vec::from_iter(LATER_RIGHTS.iter().filter(|(right, _)| !is_supported(*right)).map(|own| own.1.to_owned()));
         let roots = |kind: Place| places.roots.iter().filter(move |(_, place)| *place == kind).map(|(root, _)| root);
         let mut not_temp = [guarded.clone(), vec![to_path(&places.home)]].concat();
 
         for root in roots(Place::Workspace) {
-            let probe = ["touch".to_owned(), join(root, "file")];
-            if judge(book, &Machine, Call::new(Input::Argv(&probe), Some(root)))?.level == Level::Deny {
+            if !may_write(book, root)? {
                 not_temp.push(to_path(root));
             } else if let Some(inside) = guarded.iter().find(|own| own.starts_with(to_path(root))) {
                 bail!("--confine cannot keep {} out of reach inside the workspace {root}; move it", inside.display());
@@ -83,7 +148,16 @@ impl Confinement {
             }
             writable.push(path);
         }
-        roots(Place::Temp).for_each(|root| carve(&to_path(root), &not_temp, &mut writable));
+        let is_granted = |path: &PathBuf| writable.iter().any(|root| path.starts_with(root));
+        let (inside_granted, mut unreadable): (Vec<_>, Vec<_>) =
+            blocked(places, &mut caveats).into_iter().partition(is_granted);
+        let masks = mask(inside_granted, &mut caveats)?;
+        writable.retain(|root| !unreadable.iter().any(|hole| root.starts_with(hole)));
+        not_temp.extend(unreadable.iter().cloned());
+        make_caches(&places.home);
+        let open_temp =
+            roots(Place::Temp).filter(|root| !unreadable.iter().any(|hole| to_path(root).starts_with(hole)));
+        open_temp.for_each(|root| carve(&to_path(root), &not_temp, &mut writable));
         let temp = files::real(&std::env::temp_dir())?;
         if !writable.iter().any(|root| temp.starts_with(root)) {
             let fresh = tempfile::Builder::new().prefix("shimgate-").tempdir_in(&temp)?.keep();
@@ -96,12 +170,13 @@ impl Confinement {
             writable.push(fresh);
         }
 
-        let (writes, keys) =
-            (AccessFs::from_write(ABI::V3), Vec::from_iter(places.keys.iter().map(|key| to_path(key))));
-        let reads: BitFlags<AccessFs> = if keys.is_empty() { BitFlags::EMPTY } else { AccessFs::ReadFile.into() };
+        unreadable.extend(places.keys.iter().map(|key| to_path(key)));
+        let writes = AccessFs::from_write(ABI::V3);
+        let mut reads = BitFlags::<AccessFs>::EMPTY;
         let mut readable = Vec::new();
-        if !keys.is_empty() {
-            carve(Path::new("/"), &keys, &mut readable);
+        if !unreadable.is_empty() {
+            reads |= AccessFs::ReadFile;
+            carve(Path::new("/"), &unreadable, &mut readable);
         }
         let mut ruleset = Ruleset::default().handle_access(writes | reads)?.create().context("cannot use Landlock")?;
         for (path, rights) in
@@ -115,7 +190,7 @@ impl Confinement {
             }
         }
         caveats.extend(agent.and_then(|agent| agent.confine_note.clone()));
-        Ok(Confinement { ruleset, caveats })
+        Ok(Confinement { ruleset, masks, caveats })
     }
 
     /// What to know when a tool fails, since the kernel's refusal does not name the gate.
@@ -126,6 +201,7 @@ impl Confinement {
 
     /// Confines this process, and all that it starts.
     pub fn enter(self) -> Result<()> {
+        masks::apply(&self.masks)?;
         ensure!(self.ruleset.restrict_self()?.ruleset != RulesetStatus::NotEnforced, "Landlock did not take effect");
         Ok(())
     }

@@ -1,8 +1,6 @@
 //! One held exec, from the kernel's notice to the answer.
 
-use std::cell::Cell;
-use std::fs::File;
-use std::io::Write;
+use std::cell::RefCell;
 use std::os::fd::RawFd;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::{Duration, Instant};
@@ -11,53 +9,72 @@ use nix::errno::Errno;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use shimgate_audit::Receipt;
-use shimgate_engine::path::{join, name};
+use shimgate_engine::path::{join, lexical, name};
 use shimgate_engine::{Call, Input, Rulebook, Way, World};
 use shimgate_gate::desk::Desk;
 use shimgate_gate::handover::{self, Question};
 use shimgate_gate::sys::seccomp::{self, Notice, Response};
-use shimgate_gate::{Attempt, Caller, Gate, Real, RealError, Stop, admit, layout, process, to_path};
+use shimgate_gate::{Approval, Attempt, Caller, Gate, Real, RealError, Stop, admit, layout, process, to_path};
 
 use super::identify;
 use super::program::Program;
+use super::recent::{Admission, Answer, Key};
+use super::supervisor::Supervisor;
 use super::target::Target;
-use super::warden::Warden;
+use super::tell::{self, STANDARD_ERROR};
 use crate::launch;
 
 /// How long an exec may take before its process is expected to have stopped.
 const STOP_DEADLINE: Duration = Duration::from_secs(30);
 
 pub struct Exec<'e> {
-    warden: &'static Warden,
+    supervisor: &'static Supervisor,
     gate: &'e Gate,
     book: &'e Rulebook<'e>,
     desk: &'e Desk,
     notice: Notice,
-    has_stepped_aside: Cell<bool>,
+    /// What the caller has to be told, and can only write itself.
+    untold: RefCell<String>,
 }
 
 impl<'e> Exec<'e> {
-    /// Answers it. True if another thread has taken this one's place meanwhile.
     pub fn handle(
-        warden: &'static Warden,
+        supervisor: &'static Supervisor,
         gate: &'e Gate,
         book: &'e Rulebook<'e>,
         desk: &'e Desk,
         notice: Notice,
-    ) -> bool {
-        let exec = Exec { warden, gate, book, desk, notice, has_stepped_aside: Cell::new(false) };
-        let target = Target::new(&warden.listener, notice.pid, Some(notice));
+    ) {
+        let exec = Exec { supervisor, gate, book, desk, notice, untold: RefCell::default() };
+        let target = Target::new(&supervisor.listener, notice.pid, Some(notice));
         match target.memory.strings(notice.argv) {
-            Ok(words) if notice.directory == handover::DESCRIPTOR => exec.respond(exec.answer(&target, words)),
+            Ok(words) if notice.directory == handover::DESCRIPTOR => {
+                let response = exec.answer(&target, words);
+                if !exec.has_it_tell_itself(&target) {
+                    exec.respond(response);
+                }
+            }
             Ok(argv) => exec.decide(&target, &argv),
             Err(Errno::EPERM) => exec.decide_afterwards(&target),
             Err(error) => exec.respond(Response::Fail(error)),
         }
-        exec.has_stepped_aside.get()
     }
 
     fn respond(&self, response: Response) {
-        self.warden.listener.respond(&self.notice, response);
+        self.supervisor.listener.respond(&self.notice, response);
+    }
+
+    /// If this is true, the caller makes its call again, and is then refused with no more words.
+    fn has_it_tell_itself(&self, target: &Target) -> bool {
+        let text = self.untold.take();
+        if text.is_empty() {
+            return false;
+        }
+        let is_steered = tell::by_steering(&self.supervisor.listener, &self.notice, &text).is_ok();
+        if !is_steered {
+            let _ = tell::by_reopening(target, STANDARD_ERROR, &text);
+        }
+        is_steered
     }
 
     fn decide(&self, target: &Target, argv: &[String]) {
@@ -72,6 +89,9 @@ impl<'e> Exec<'e> {
         let Err(status) = self.permit(target, &program, argv) else {
             return self.respond(Response::Continue);
         };
+        if self.has_it_tell_itself(target) {
+            return;
+        }
         // An agent whose shell cannot start throws away what was written for it, and its model never learns why. So the
         // shell does start, with `exit STATUS` in place of its text.
         match identify::shell_text(&program, argv, target) {
@@ -88,8 +108,8 @@ impl<'e> Exec<'e> {
 
     /// The last of the three, in which the link becomes the tool that has just been admitted.
     fn is_from_link(&self, target: &Target, path: &str, argv: &[String]) -> bool {
-        let is_admitted = || matches!(self.warden.recent.recall(target.pid, argv, target.cwd()), Some(Some(_)));
-        argv.first().is_some_and(|first| first == path) && is_admitted()
+        let is_due = || self.supervisor.recent.take_due(self.key(target, argv), path).is_some();
+        argv.first().is_some_and(|first| first == path) && is_due()
     }
 
     /// A process that has made itself unreadable becomes readable by its exec, so it is judged after that.
@@ -106,12 +126,11 @@ impl<'e> Exec<'e> {
     /// Lets the exec happen, but stops the process before the new program's first instruction. Unless `goes_on`, it is
     /// killed there.
     fn stop_after_exec(&self, before: &Target, goes_on: impl FnOnce(&Target) -> bool) {
-        self.step_aside();
-        let (warden, target) = (self.warden, Target::new(&self.warden.listener, before.leader(), None));
-        let Some(process) = process::status(target.pid).filter(|_| warden.listener.is_waiting(&self.notice)) else {
+        let (supervisor, target) = (self.supervisor, Target::new(&self.supervisor.listener, before.leader(), None));
+        let Some(process) = process::status(target.pid).filter(|_| supervisor.listener.is_waiting(&self.notice)) else {
             return;
         };
-        warden.is_inspecting_agent.fetch_or(target.pid == warden.agent, SeqCst);
+        supervisor.is_inspecting_agent.fetch_or(target.pid == supervisor.agent, SeqCst);
         let is_stopping = seccomp::stop_thread(before.pid).is_ok();
         self.respond(if is_stopping { Response::Continue } else { Response::Fail(Errno::EPERM) });
         let is_stopped = || process::status(target.pid).is_some_and(|status| matches!(status.state, 'T' | 't'));
@@ -121,84 +140,122 @@ impl<'e> Exec<'e> {
         }
         let signal = if is_stopping && !(is_stopped() && goes_on(&target)) { Signal::SIGKILL } else { Signal::SIGCONT };
         let _ = kill(Pid::from_raw(target.pid as i32), Some(signal).filter(|_| process.process.is_running()));
-        warden.is_inspecting_agent.fetch_and(target.pid != warden.agent, SeqCst);
+        supervisor.is_inspecting_agent.fetch_and(target.pid != supervisor.agent, SeqCst);
     }
 
-    fn step_aside(&self) {
-        if !self.has_stepped_aside.get() {
-            self.has_stepped_aside.set(self.warden.add_thread().is_ok());
-        }
+    fn key(&self, target: &Target, argv: &[String]) -> Key {
+        self.supervisor.recent.key(target.pid, argv, target.cwd())
     }
 
-    /// The same call by this process, or the script of one that this interpreter is now started for.
-    fn earlier(&self, pid: u32, argv: &[String], cwd: Option<&str>) -> Option<Option<Receipt>> {
-        let for_script = || self.warden.recent.recall(pid, argv.get(1..).filter(|rest| !rest.is_empty())?, cwd)?;
-        let for_script = || for_script().filter(|_| !launch::is_judged(self.book, &argv[0])).map(Some);
-        self.warden.recent.recall(pid, argv, cwd).or_else(for_script)
+    /// The admission of a script, if `argv` is the interpreter of its `#!` line being started for it.
+    fn of_script(&self, target: &Target, argv: &[String]) -> Option<Admission> {
+        let script = argv.get(1)?;
+        let Answer::Admitted(admission) = self.supervisor.recent.recall(self.key(target, &argv[1..]))? else {
+            return None;
+        };
+        let is_same_file = lexical(&join(target.cwd().unwrap_or("/"), script)) == lexical(&admission.program);
+        (is_same_file && !launch::is_judged(self.book, &argv[0])).then_some(admission)
+    }
+
+    /// The admission of a link that now starts `argv`: by its own exec, or with limits to keep as its child.
+    fn of_link(&self, target: &Target, argv: &[String]) -> Option<Admission> {
+        let recent = &self.supervisor.recent;
+        let of_parent = || {
+            let has_limits = !self.gate.settings.handling.limits.is_empty();
+            let parent = if has_limits { process::status(target.pid)?.parent } else { return None };
+            recent.take_due(recent.key(parent, argv, target.cwd()), &argv[0])
+        };
+        recent.take_due(self.key(target, argv), &argv[0]).or_else(of_parent)
     }
 
     /// For an exec that is no question. The error is the status that a link would have exited with.
     fn permit(&self, target: &Target, program: &Program, argv: &[String]) -> Result<(), u8> {
-        let (warden, shim) = (self.warden, self.gate.dir.join(layout::SHIM));
+        let (supervisor, shim) = (self.supervisor, self.gate.dir.join(layout::SHIM));
         if to_path(&program.real) == shim {
             return Ok(());
         }
         let cwd = target.cwd();
         let as_given = [std::slice::from_ref(&program.named), argv.get(1..).unwrap_or_default()].concat();
-        if !warden.has_started.swap(true, SeqCst) {
-            warden.recent.remember(target.pid, &as_given, cwd, Some(Receipt::relayed(0)));
+        let key = self.key(target, &as_given);
+        if !supervisor.has_started.swap(true, SeqCst) {
+            let program = program.named.clone();
+            let admission = Admission { receipt: Receipt::relayed(0), program, is_due: false, approval: None };
+            supervisor.recent.remember(key, Answer::Admitted(admission));
+            return Ok(());
+        } else if let Some(admission) = self.of_link(target, &as_given) {
+            supervisor.recent.remember(key, Answer::Admitted(admission));
+            return Ok(());
+        } else if self.of_script(target, &as_given).is_some() {
+            return Ok(());
         }
-        // A link that has limits to keep starts the tool as its child.
-        let by_link = || {
-            let has_limits = !self.gate.settings.handling.limits.is_empty();
-            let is_link = has_limits && target.link("exe").is_some_and(|exe| to_path(&exe) == shim);
-            warden.recent.recall(is_link.then(|| process::status(target.pid))??.parent, &as_given, cwd)
-        };
-        if let Some(receipt) = self.earlier(target.pid, &as_given, cwd).or_else(by_link) {
-            return receipt.map(drop).ok_or(Stop::DENIED);
-        }
-        let argv = identify::command(program, argv, &warden.built_in);
+        let approval = self.earlier_approval(key)?;
+
+        let argv = identify::command(program, argv, &supervisor.built_in);
         let is_among =
             |tools: &Vec<String>| tools.iter().any(|tool| [name(&argv[0]), name(&program.real)].contains(&&**tool));
         let is_ungated =
-            is_among(&warden.plan.except) || warden.plan.tools.as_ref().is_some_and(|only| !is_among(only));
+            is_among(&supervisor.plan.except) || supervisor.plan.tools.as_ref().is_some_and(|only| !is_among(only));
         if is_ungated || target.is_held() && identify::is_helper(self.book, program, target) {
             return Ok(());
         }
         let call = Call { input: Input::Argv(&argv), cwd, way: Way::Direct };
         let real = Ok(Real { path: program.real.clone(), trail: None });
         let attempt = Attempt { call, real: Some(&real), dropped: &[], via: Some("supervisor") };
-        let admitted = self.admit(&Held { exec: self, target, descriptor: 2 }, &attempt);
-        warden.recent.remember(target.pid, &as_given, cwd, admitted.as_ref().ok().map(|(receipt, _)| *receipt));
-        admitted.map(drop).map_err(|stop| stop.status)
+        let caller = Held { exec: self, target, descriptor: STANDARD_ERROR, approval };
+        let answer = match self.admit(&caller, &attempt) {
+            Ok(Admitted { receipt, approval, .. }) => {
+                Answer::Admitted(Admission { receipt, program: program.named.clone(), is_due: false, approval })
+            }
+            Err(stop) => Answer::Refused(stop.status),
+        };
+        supervisor.recent.remember(key, answer.clone());
+        if let Answer::Refused(status) = answer { Err(status) } else { Ok(()) }
     }
 
-    /// Gives the receipt and any rewritten argv, or tells the caller why not.
-    fn admit(&self, caller: &Held, attempt: &Attempt) -> Result<(Receipt, Option<Vec<String>>), Stop> {
-        let verdict = admit(self.gate, self.book, self.desk, caller, attempt);
-        verdict.and_then(|own| Ok((own.result?, own.decision.rewritten))).inspect_err(|stop| caller.write(&stop.text()))
+    /// A process that has just been refused this command is refused again, with that status and no more words.
+    fn earlier_approval(&self, key: Key) -> Result<Option<Approval>, u8> {
+        match self.supervisor.recent.recall(key) {
+            Some(Answer::Refused(status)) => Err(status),
+            Some(Answer::Admitted(admission)) => Ok(admission.approval),
+            None => Ok(None),
+        }
+    }
+
+    /// Tells the caller why, if the call is not admitted.
+    fn admit(&self, caller: &Held, attempt: &Attempt) -> Result<Admitted, Stop> {
+        let admitted = admit(self.gate, self.book, self.desk, caller, attempt).and_then(|verdict| {
+            Ok(Admitted { receipt: verdict.result?, rewritten: verdict.decision.rewritten, approval: verdict.approval })
+        });
+        if let Err(stop) = &admitted
+            && !caller.write(&stop.text())
+        {
+            self.untold.replace(stop.text());
+        }
+        admitted
     }
 
     fn answer(&self, target: &Target, words: Vec<String>) -> Response {
-        let (settings, held) = (&self.gate.settings, |descriptor| Held { exec: self, target, descriptor });
+        let settings = &self.gate.settings;
+        let is_own_link = || target.link("exe").is_some_and(|exe| to_path(&exe).parent() == Some(&self.gate.dir));
         let result = match Question::read(words) {
             Some(Question::Line { text, cwd, descriptor }) => {
                 let call = Call::new(Input::Line(&text), Some(cwd.as_str()).filter(|cwd| cwd.starts_with('/')));
-                self.admit(&held(descriptor), &Attempt { call, real: None, dropped: &[], via: Some("hook") })
-                    .map(|own| own.0)
+                let attempt = Attempt { call, real: None, dropped: &[], via: Some("hook") };
+                let admitted = self.admit(&Held { exec: self, target, descriptor, approval: None }, &attempt);
+                // A hook reads its file from the start, so opening that again is always enough.
+                let untold = self.untold.take();
+                if !untold.is_empty() {
+                    let _ = tell::by_reopening(target, descriptor, &untold);
+                }
+                admitted.map(|admitted| admitted.receipt)
             }
-            Some(Question::Tool { argv, real })
-                if target.link("exe").is_some_and(|exe| to_path(&exe).parent() == Some(&self.gate.dir)) =>
-            {
+            Some(Question::Tool { argv, real }) if is_own_link() => {
                 let is_real = |real: &Real| {
                     settings.pinned.contains(&(argv[0].clone(), real.path.clone()))
                         || settings.real_path.iter().any(|directory| join(directory, &argv[0]) == real.path)
                 };
-                self.admit_link(
-                    &held(2),
-                    &argv,
-                    &real.and_then(|real| Some(real).filter(is_real).ok_or(RealError::Missing)),
-                )
+                let real = real.and_then(|real| if is_real(&real) { Ok(real) } else { Err(RealError::Missing) });
+                self.admit_link(target, &argv, &real)
             }
             // Another gate's link, which is left to admit the call itself.
             _ => return Response::Fail(Errno::EBADF),
@@ -206,23 +263,36 @@ impl<'e> Exec<'e> {
         Response::Return(handover::answer(&result))
     }
 
-    fn admit_link(&self, caller: &Held, argv: &[String], real: &Result<Real, RealError>) -> Result<Receipt, Stop> {
-        let (pid, cwd, environment) = (caller.target.pid, caller.target.cwd(), &self.book.policy.environment);
-        let (receipt, rewritten) = match self.earlier(pid, argv, cwd).filter(|_| real.is_ok()) {
-            Some(Some(receipt)) => (receipt, None),
-            Some(None) => return Err(Stop { status: Stop::DENIED, message: String::new() }),
+    fn admit_link(&self, target: &Target, argv: &[String], real: &Result<Real, RealError>) -> Result<Receipt, Stop> {
+        let key = self.key(target, argv);
+        let approval = self.earlier_approval(key).map_err(|status| Stop { status, message: String::new() })?;
+        let admitted = match self.of_script(target, argv).filter(|_| real.is_ok()) {
+            Some(script) => Ok(Admitted { receipt: script.receipt, rewritten: None, approval: None }),
             None => {
-                let variables = if environment.scrubs { caller.target.variables() } else { Vec::new() };
-                let dropped = Vec::from_iter(
-                    variables.into_iter().map(|own| own.0).filter(|own| environment.drops(own, Way::Link)),
-                );
-                let call = Call::new(Input::Argv(argv), cwd);
-                self.admit(caller, &Attempt { call, real: Some(real), dropped: &dropped, via: None })?
+                let environment = &self.book.policy.environment;
+                let variables = if environment.scrubs { target.variables() } else { Vec::new() };
+                let names = variables.into_iter().map(|(name, _)| name);
+                let dropped = Vec::from_iter(names.filter(|name| environment.drops(name, Way::Link)));
+                let call = Call::new(Input::Argv(argv), target.cwd());
+                let caller = Held { exec: self, target, descriptor: STANDARD_ERROR, approval };
+                self.admit(&caller, &Attempt { call, real: Some(real), dropped: &dropped, via: None })
             }
         };
-        self.warden.recent.remember(pid, rewritten.as_deref().unwrap_or(argv), cwd, Some(receipt));
+        let recent = &self.supervisor.recent;
+        let Admitted { receipt, rewritten, approval } =
+            admitted.inspect_err(|stop| recent.remember(key, Answer::Refused(stop.status)))?;
+        let program = real.as_ref().map(|real| real.path.clone()).unwrap_or_default();
+        let key = rewritten.map_or(key, |argv| self.key(target, &argv));
+        recent.remember(key, Answer::Admitted(Admission { receipt, program, is_due: true, approval }));
         Ok(receipt)
     }
+}
+
+struct Admitted {
+    receipt: Receipt,
+    /// The argv that runs in place of the caller's, in `quote` mode.
+    rewritten: Option<Vec<String>>,
+    approval: Option<Approval>,
 }
 
 /// A process of the tree, as the caller.
@@ -231,20 +301,25 @@ struct Held<'h> {
     target: &'h Target,
     /// Where it is told things.
     descriptor: RawFd,
+    approval: Option<Approval>,
 }
 
 impl Held<'_> {
-    /// A full pipe may keep this waiting.
-    fn write(&self, text: &str) {
-        if self.interruption().is_none()
-            && let Ok(descriptor) = seccomp::descriptor_of(self.target.leader(), self.descriptor)
-        {
-            let _ = File::from(descriptor).write_all(text.as_bytes());
-        }
+    /// False if the caller is there and could not be told from outside.
+    fn write(&self, text: &str) -> bool {
+        let Held { target, descriptor, .. } = *self;
+        // A process that is no longer held is about to be killed, and so overwrites nothing.
+        let can_reopen = || !target.is_held() || tell::can_reopen(target, descriptor);
+        self.interruption().is_some()
+            || tell::through_copy(target, descriptor, text)
+            || can_reopen() && tell::by_reopening(target, descriptor, text).is_ok()
     }
 }
 
 impl Caller for Held<'_> {
+    fn earlier_approval(&self) -> Option<&Approval> {
+        self.approval.as_ref()
+    }
     fn world(&self) -> &dyn World {
         self.target
     }
@@ -254,7 +329,7 @@ impl Caller for Held<'_> {
     }
 
     fn run(&self) -> Option<String> {
-        Some(self.exec.warden.run.clone())
+        Some(self.exec.supervisor.run.clone())
     }
 
     fn tell(&self, line: &str) {
@@ -262,9 +337,8 @@ impl Caller for Held<'_> {
     }
 
     fn interruption(&self) -> Option<Signal> {
-        self.exec.step_aside();
         let is_there = match self.target.is_held() {
-            true => self.exec.warden.listener.is_waiting(&self.exec.notice),
+            true => self.exec.supervisor.listener.is_waiting(&self.exec.notice),
             false => process::status(self.target.pid).is_some_and(|status| status.state != 'Z'),
         };
         (!is_there).then_some(Signal::SIGKILL)

@@ -12,11 +12,13 @@ pub mod confine;
 mod exec;
 mod front;
 mod identify;
+mod masks;
 mod memory;
 mod program;
 mod recent;
+mod supervisor;
 mod target;
-mod warden;
+mod tell;
 
 use std::convert::Infallible;
 use std::fs::File;
@@ -37,7 +39,7 @@ use shimgate_gate::{Admitted, Gate, Stop, process, sys, to_path, to_text};
 
 use self::confine::Confinement;
 use self::front::News;
-use self::warden::Warden;
+use self::supervisor::Supervisor;
 use crate::gates::Plan;
 
 /// Finds out, with a child that is thrown away, whether this machine lets a process be supervised.
@@ -110,10 +112,10 @@ pub fn start(
     let listener = Listener::receive_from(ours.as_fd()).ok();
     drop(ours);
     withdraw(&[Some(to_front.as_raw_fd()), listener.as_ref().map(|own| own.as_fd().as_raw_fd())])?;
-    let warden = listener
-        .map(|listener| Warden::start(listener, gate, plan, run, agent.as_raw() as u32, &program))
+    let supervisor = listener
+        .map(|listener| Supervisor::start(listener, gate, plan, run, agent.as_raw() as u32, &program))
         .transpose()?;
-    reap(agent, &to_front, warden)
+    reap(agent, &to_front, supervisor)
 }
 
 /// Makes this process the top of the supervised tree, with its signals as they first were.
@@ -146,7 +148,7 @@ fn withdraw(kept: &[Option<i32>]) -> Result<()> {
 }
 
 /// Tells the front what becomes of the agent, and waits for the whole tree.
-fn reap(agent: Pid, front: &UnixStream, warden: Option<&Warden>) -> Result<Infallible> {
+fn reap(agent: Pid, front: &UnixStream, supervisor: Option<&Supervisor>) -> Result<Infallible> {
     static HAS_ENDED: AtomicBool = AtomicBool::new(false);
     let mut watched = front.try_clone()?;
     std::thread::Builder::new().spawn(move || {
@@ -159,13 +161,13 @@ fn reap(agent: Pid, front: &UnixStream, warden: Option<&Warden>) -> Result<Infal
             Ok((pid, status)) if pid == agent && !HAS_ENDED.load(SeqCst) => status,
             Ok(_) | Err(Errno::EINTR) => continue,
             Err(Errno::ECHILD) => {
-                warden.inspect(|warden| warden.finish());
+                supervisor.inspect(|supervisor| supervisor.finish());
                 std::process::exit(0)
             }
             Err(error) => return Err(anyhow!(error)),
         };
         let news = match status.stopped_signal() {
-            Some(_) if warden.is_some_and(Warden::has_stopped_agent) => continue,
+            Some(_) if supervisor.is_some_and(Supervisor::has_stopped_agent) => continue,
             Some(signal) => News::Stopped(signal),
             None => News::Ended(status.into_raw()),
         };

@@ -48,6 +48,8 @@ pub(crate) struct PlacesSource {
     pub caches: String,
     pub system: String,
     pub not_system: String,
+    #[serde(default)]
+    pub caches_of: BTreeMap<String, String>,
 }
 
 #[derive(Deserialize)]
@@ -222,6 +224,11 @@ pub(crate) fn presets(table: Table) -> Vec<FullPreset> {
 
 pub(crate) fn defaults(table: Table) -> Defaults {
     stored(table, DEFAULTS)
+}
+
+/// The caches that each tool makes in a home that lacks them, with spaces between them.
+pub fn tool_caches(table: Table) -> BTreeMap<String, String> {
+    defaults(table).places.caches_of
 }
 
 pub fn preset_names(table: Table) -> Vec<String> {

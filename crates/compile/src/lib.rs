@@ -18,7 +18,7 @@ mod source;
 mod stack;
 
 pub use agents::{Agent, Hook};
-pub use builtin::{Builtin, preset_names, tool_names};
+pub use builtin::{Builtin, preset_names, tool_caches, tool_names};
 pub use layer::json_schema;
 pub use sample::Sample;
 pub use source::{Error, Source};

@@ -39,7 +39,7 @@ pub use decision::{Decision, DeviceView, EffectView, Finding, Reason};
 pub use effect::{Effect, Layer, Level, Mark, Marks};
 pub use floor::{CANARY, is_operator_verb};
 pub use judge::judge;
-pub use language::{Repository, git_settings};
+pub use language::{Repository, git_settings, is_tracked};
 pub use parts::{Part, is_shell};
 pub use rulebook::Rulebook;
 pub use shell::split;

@@ -164,7 +164,7 @@ impl<'a> Files<'a> {
     }
 
     /// The names that a shell would find for the glob `pattern`, spelled as it would spell them.
-    pub(crate) fn glob(&self, directory: &str, pattern: &str) -> Vec<String> {
+    pub fn glob(&self, directory: &str, pattern: &str) -> Vec<String> {
         let mut found = vec![String::new()];
         for (index, component) in pattern.split('/').enumerate() {
             let fits = |name: &String| {

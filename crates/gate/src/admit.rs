@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use shimgate_audit::Receipt;
-use shimgate_engine::{Call, Decision, Input, Level, Rulebook, judge};
+use shimgate_engine::{Call, Decision, Effect, Input, Level, Rulebook, judge};
 
 use crate::approval::{self, Ask, Standing};
 use crate::desk::Desk;
@@ -28,7 +28,33 @@ pub struct Verdict<T = Receipt> {
     pub outcome: &'static str,
     /// The id of the request that the call made, or that covered it.
     pub request: Option<String>,
+    pub approval: Option<Approval>,
     pub result: Result<T, Stop>,
+}
+
+/// An operator's yes to a call. It also covers the same command when a wrapper of the tool's name passes it on, if no
+/// more is then at stake.
+#[derive(Clone)]
+pub struct Approval {
+    request: String,
+    by: String,
+    serial: Option<String>,
+    stakes: Vec<Stake>,
+}
+
+/// An effect that needs approval, with its target.
+type Stake = (Effect, Level, Option<String>);
+
+fn stakes(decision: &Decision) -> impl Iterator<Item = Stake> {
+    let stopping = decision.findings.iter().filter(|finding| finding.level.stops());
+    stopping.map(|finding| (finding.effect, finding.level, finding.target.clone()))
+}
+
+impl Approval {
+    fn standing_for(&self, decision: &Decision) -> Option<Standing> {
+        let covers = self.serial == decision.serial && stakes(decision).eq(self.stakes.iter().cloned());
+        covers.then(|| Standing::Granted { id: self.request.clone(), by: self.by.clone() })
+    }
 }
 
 /// An error means that the gate itself failed, and that there may be no record.
@@ -45,19 +71,23 @@ pub fn admit(
 
     let unfound = attempt.real.and_then(|real| real.as_ref().err());
     let needs_approval = matches!(decision.level, Level::Ask | Level::Typed) && unfound.is_none();
-    let standing = needs_approval
-        .then(|| approval::obtain(gate, desk, caller, approval::ask(gate, &book.policy.places, attempt.call, &record)));
+    let ask = || approval::obtain(gate, desk, caller, approval::ask(gate, &book.policy.places, attempt.call, &record));
+    let covered = || caller.earlier_approval()?.standing_for(&decision);
+    let standing = needs_approval.then(|| covered().unwrap_or_else(ask));
     let stop = stop(&gate.settings, &record, attempt.call.input, unfound, standing.as_ref());
     record.outcome = stop.as_ref().map_or("exec", |(outcome, _)| outcome);
     record.request = standing.as_ref().and_then(Standing::id);
-    if let Some(Standing::Granted { by, .. }) = &standing {
+    let mut approval = None;
+    if let Some(Standing::Granted { id, by }) = &standing {
         record.approved_by = Some(by);
+        let serial = decision.serial.clone();
+        approval = Some(Approval { request: id.clone(), by: by.clone(), serial, stakes: stakes(&decision).collect() });
     }
 
     let is_noteworthy = decision.reasons[0].level > Level::Run;
     let receipt = desk.record("call", &record, is_noteworthy).map_err(Stop::failure)?;
     let (outcome, request) = (record.outcome, record.request.map(str::to_owned));
-    Ok(Verdict { decision, outcome, request, result: stop.map_or(Ok(receipt), |(_, stop)| Err(stop)) })
+    Ok(Verdict { decision, outcome, request, approval, result: stop.map_or(Ok(receipt), |(_, stop)| Err(stop)) })
 }
 
 /// Asks ahead of time about a call that `decision` says needs approval. Any answer stays for [`admit`] to take.

@@ -8,7 +8,7 @@ use nix::sys::signal::{SigSet, Signal};
 use shimgate_engine::World;
 
 use crate::approval::{Answer, Request};
-use crate::{Machine, layout, sys};
+use crate::{Approval, Machine, layout, sys};
 
 /// The defaults suit a caller that is this process, or a thread of it.
 pub trait Caller {
@@ -22,6 +22,11 @@ pub trait Caller {
 
     /// The id of the run that the call belongs to, for the log.
     fn run(&self) -> Option<String> {
+        None
+    }
+
+    /// The approval that this process got for the same command a moment ago, as a wrapper of the tool's name.
+    fn earlier_approval(&self) -> Option<&Approval> {
         None
     }
 

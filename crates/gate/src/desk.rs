@@ -8,6 +8,7 @@
 //! ```
 
 use std::io::{self, BufRead, BufReader, Read, Write};
+use std::net::Shutdown;
 use std::os::fd::AsRawFd;
 use std::os::unix::net::UnixStream;
 use std::time::Duration;
@@ -106,7 +107,15 @@ fn exchange<T>(path: &str, line: &[u8], parse: impl Fn(&str) -> Option<T>) -> Re
         connect(stream.as_raw_fd(), &UnixAddr::new(&to_path(path))?)?;
         (&stream).write_all(line)?;
         let mut reply = String::new();
-        BufReader::with_capacity(1024, (&stream).take(MOST_LINE_BYTES as u64)).read_line(&mut reply).map(|_| reply)
+        let mut reader = BufReader::with_capacity(1024, (&stream).take(MOST_LINE_BYTES as u64));
+        if let Err(error) = reader.read_line(&mut reply) {
+            // After this the daemon's answer has either arrived or fails to be sent, so both sides agree on the outcome.
+            stream.shutdown(Shutdown::Both)?;
+            if reader.read_line(&mut reply).is_err() || !reply.ends_with('\n') {
+                return Err(error);
+            }
+        }
+        Ok(reply)
     };
     let unreachable = |error: io::Error| match error.kind() {
         io::ErrorKind::WouldBlock => Error::Unreachable(path.into(), io::Error::other("it does not answer")),

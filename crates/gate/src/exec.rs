@@ -63,7 +63,7 @@ impl Launch<'_> {
         let way = if self.via.is_some() { Way::Submitted } else { Way::Link };
         let dropped = &self.variables.restrict(&book.policy.environment, way);
         let call = Call { input: Input::Argv(self.argv), cwd: self.cwd, way };
-        let Verdict { decision, outcome, request, result } = admit(
+        let Verdict { decision, outcome, request, approval, result } = admit(
             gate,
             book,
             &Desk::of(&gate.settings),
@@ -71,7 +71,7 @@ impl Launch<'_> {
             &Attempt { call, real: Some(&self.real), dropped, via: self.via },
         )?;
         let result = result.and_then(|receipt| self.admitted(receipt, decision.rewritten.as_deref()));
-        Ok(Verdict { decision, outcome, request, result })
+        Ok(Verdict { decision, outcome, request, approval, result })
     }
 
     /// Lets the supervisor admit the call, or does that here if none is listening.

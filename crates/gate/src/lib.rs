@@ -25,7 +25,7 @@ mod stored;
 #[allow(unsafe_code)]
 pub mod sys;
 
-pub use admit::{Attempt, Verdict, admit, ask_ahead};
+pub use admit::{Approval, Attempt, Verdict, admit, ask_ahead};
 pub use caller::{Caller, ThisProcess};
 pub use exec::{Admitted, Launch, Variables};
 pub use machine::{Machine, to_path, to_text};

@@ -10,22 +10,24 @@ use nix::sys::signal::Signal;
 use rmcp::RoleServer;
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, ElicitRequest, ElicitRequestParams,
-    ElicitResult, ElicitationAction, InputRequest, InputRequiredResult, ProtocolVersion,
+    ElicitResult, ElicitationAction, InputRequest, InputRequiredResult, ProgressNotificationParam, ProtocolVersion,
 };
 use rmcp::service::RequestContext;
 use serde_json::json;
 use shimgate_gate::approval::{Answer, GRANT_SECONDS, Request, prompt};
 use shimgate_gate::{Caller, explain};
 use tokio::sync::watch;
-use tokio::time::{Instant, sleep_until};
+use tokio::time::{Instant, MissedTickBehavior, interval_at, sleep_until};
 
 use crate::submit::Submitter;
 use crate::submit::steps::Observer;
 
 /// How long work waits for an approval, watched or not.
 const PATIENCE: Duration = Duration::from_secs(GRANT_SECONDS as u64);
-/// How long one tool call waits for an operator who is watching. Clients often give up at a minute.
-const CALL_PATIENCE: Duration = Duration::from_secs(45);
+/// How long one tool call waits for its work, or for an operator who is watching. Clients often give up at a minute.
+const CALL_PATIENCE: Duration = Duration::from_secs(44);
+/// How often a client that has asked for progress is told that the work goes on.
+const PROGRESS_EVERY: Duration = Duration::from_secs(2);
 /// Enough for the work to notice an answer that was given just before the call.
 const GLANCE: Duration = Duration::from_millis(400);
 const MOST_UNFINISHED: usize = 32;
@@ -121,6 +123,8 @@ impl Job {
         server: Option<&str>,
     ) -> Result<CallToolResponse> {
         let (mut changes, started, is_repeat) = (self.state.subscribe(), Instant::now(), self.is_owed.load(SeqCst));
+        let mut ticks = interval_at(started + PROGRESS_EVERY, PROGRESS_EVERY);
+        ticks.set_missed_tick_behavior(MissedTickBehavior::Skip);
         loop {
             let state = changes.borrow_and_update().clone();
             let patience = match &state {
@@ -132,14 +136,15 @@ impl Job {
                     match elicit(request, question, &call, &context).await? {
                         Ok(answer) => {
                             let _ = reply.send(answer);
-                            None
+                            changes.changed().await?;
+                            continue;
                         }
                         Err(needed) => return Ok(self.owe(needed)),
                     }
                 }
-                State::Waiting { is_watched: false, .. } => Some(if is_repeat { GLANCE } else { Duration::ZERO }),
-                State::Waiting { .. } => Some(CALL_PATIENCE),
-                State::Running => is_repeat.then_some(CALL_PATIENCE),
+                State::Waiting { is_watched: false, .. } if is_repeat => GLANCE,
+                State::Waiting { is_watched: false, .. } => Duration::ZERO,
+                State::Waiting { .. } | State::Running => CALL_PATIENCE,
             };
             tokio::select! {
                 biased;
@@ -148,9 +153,11 @@ impl Job {
                     self.is_cancelled.fetch_or(!is_repeat, SeqCst);
                     anyhow::bail!("the call was cancelled");
                 }
-                () = sleep_until(started + patience.unwrap_or_default()), if patience.is_some() => {
+                () = sleep_until(started + patience) => {
                     let State::Waiting { request, .. } = state else {
-                        return Ok(self.owe(CallToolResult::structured(json!({"status": "running", "execution_id": self.id}))));
+                        let message = "The work goes on. Call get_execution_result for its result.";
+                        let running = json!({"status": "running", "execution_id": self.id, "message": message});
+                        return Ok(self.owe(CallToolResult::structured(running)));
                     };
                     let message = format!(
                         "A command waits for approval. Ask the user to run `{}` in a terminal of their own. It then runs, \
@@ -160,6 +167,7 @@ impl Job {
                     let pending = json!({"status": "pending_approval", "execution_id": self.id, "request": request, "message": message});
                     return Ok(self.owe(CallToolResult::structured(pending)));
                 }
+                _ = ticks.tick() => report_progress(&context, &state, started.elapsed()).await,
             }
         }
     }
@@ -168,6 +176,17 @@ impl Job {
         self.is_owed.store(true, SeqCst);
         response.into()
     }
+}
+
+/// Progress is the time so far, in seconds. A client that sent no token has not asked for it.
+async fn report_progress(context: &RequestContext<RoleServer>, state: &State, elapsed: Duration) {
+    let Some(token) = context.meta.get_progress_token() else { return };
+    let mut progress = ProgressNotificationParam::new(token, elapsed.as_secs_f64());
+    progress.message = Some(match state {
+        State::Waiting { request, .. } => format!("waiting for the operator to answer request {request}"),
+        _ => "running".into(),
+    });
+    let _ = context.peer.notify_progress(progress).await;
 }
 
 /// The user's answer, if they give one. Newer clients are sent the question as a result, and answer by calling again.

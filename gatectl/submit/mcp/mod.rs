@@ -6,6 +6,7 @@ mod tools;
 use std::sync::Arc;
 
 use anyhow::Result;
+use nix::sys::signal::{Signal, raise};
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation, ListToolsResult,
     PaginatedRequestParams, ServerCapabilities, ServerConfig,
@@ -86,6 +87,12 @@ pub fn run(args: Args) -> Result<u8> {
         let [terminate, interrupt, hangup] =
             [SignalKind::terminate(), SignalKind::interrupt(), SignalKind::hangup()].map(signal);
         let (mut terminate, mut interrupt, mut hangup) = (terminate?, interrupt?, hangup?);
+        let mut suspend = signal(SignalKind::from_raw(Signal::SIGTSTP as i32))?;
+        tokio::spawn(async move {
+            while suspend.recv().await.is_some() {
+                shimgate_audit::between_locks(|| raise(Signal::SIGSTOP).unwrap_or_default());
+            }
+        });
         let serving =
             async { anyhow::Ok(server.clone().serve(rmcp::transport::stdio()).await?.waiting().await.map(drop)?) };
         tokio::select! {

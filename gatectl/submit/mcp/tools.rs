@@ -68,7 +68,10 @@ pub fn list() -> Vec<Tool> {
         tool::<CommandInput>("evaluate_command", "Give the decision that a command would get. Nothing runs."),
         tool::<Steps>("evaluate_plan", "Give the decision that each action of a plan would get. Nothing runs."),
         tool::<Steps>("execute_plan", "Judge a whole plan, and then run its actions in order."),
-        tool::<ResultInput>("get_execution_result", "Get the result of a command or a plan that waited for approval."),
+        tool::<ResultInput>(
+            "get_execution_result",
+            "Get the result of a command or a plan that waited for approval or ran long.",
+        ),
         tool::<NoInput>("get_version", "Give shimgate's version."),
         tool::<NoInput>("get_policy_template", "Give a commented policy file, for the user to start from."),
         tool::<NoInput>("dump_policy", "Give the resolved policy, and where each value comes from."),

@@ -18,4 +18,4 @@ pub(crate) enum Action {
     Does(Placed, &'static str),
 }
 
-pub use git::{Repository, git_settings};
+pub use git::{Repository, git_settings, is_tracked};

@@ -2,6 +2,18 @@
 
 #[cfg(target_os = "linux")]
 pub mod seccomp;
+#[cfg(all(target_os = "linux", target_env = "gnu", any(target_arch = "x86_64", target_arch = "aarch64")))]
+pub mod steer;
+#[cfg(all(target_os = "linux", not(all(target_env = "gnu", any(target_arch = "x86_64", target_arch = "aarch64")))))]
+pub mod steer {
+    use std::os::fd::{BorrowedFd, RawFd};
+
+    use super::seccomp::{Listener, Notice};
+
+    pub fn copy_and_repeat(_: &Listener, _: &Notice, _: BorrowedFd, _: RawFd, _: usize) -> nix::Result<()> {
+        Err(nix::Error::ENOSYS)
+    }
+}
 #[cfg(target_os = "linux")]
 pub(crate) use seccomp::exec_at;
 

@@ -52,6 +52,9 @@ pub struct Notice {
     pub path: u64,
     pub argv: u64,
     pub environment: u64,
+    /// The system call as it was made.
+    pub(super) number: u32,
+    pub(super) arguments: [u64; 6],
 }
 
 pub enum Response {
@@ -152,13 +155,42 @@ impl Listener {
         let (directory, rest) =
             if number == execveat { (values[0] as RawFd, &values[1..]) } else { (libc::AT_FDCWD, &values[..]) };
         let [path, argv, environment] = [0, 1, 2].map(|at| rest[at] & u64::MAX >> (64 - 8 * pointer_bytes));
-        Ok(Notice { id: notice.id, pid: notice.pid, pointer_bytes, directory, path, argv, environment })
+        Ok(Notice {
+            id: notice.id,
+            pid: notice.pid,
+            pointer_bytes,
+            directory,
+            path,
+            argv,
+            environment,
+            number,
+            arguments: values,
+        })
     }
 
     /// Whether the caller is still waiting, and so whether what was read under its pid was its own.
     pub fn is_waiting(&self, notice: &Notice) -> bool {
         // SAFETY: the request reads one number through the pointer.
         unsafe { libc::ioctl(self.descriptor.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_ID_VALID, &notice.id) == 0 }
+    }
+
+    pub fn wake_on_callers_processor(&self) {
+        const SET_FLAGS: libc::Ioctl = 0x4008_2104;
+        // SAFETY: the request takes only a number.
+        unsafe { libc::ioctl(self.descriptor.as_raw_fd(), SET_FLAGS, 1u64) };
+    }
+
+    /// Gives the held caller a copy of `file`, which its next exec closes, and says under which number.
+    pub(super) fn add_descriptor(&self, notice: &Notice, file: BorrowedFd) -> nix::Result<RawFd> {
+        let request = libc::seccomp_notif_addfd {
+            id: notice.id,
+            flags: 0,
+            srcfd: file.as_raw_fd() as u32,
+            newfd: 0,
+            newfd_flags: libc::O_CLOEXEC as u32,
+        };
+        // SAFETY: the request reads one such structure.
+        Errno::result(unsafe { libc::ioctl(self.descriptor.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_ADDFD, &request) })
     }
 
     pub fn respond(&self, notice: &Notice, response: Response) {
@@ -180,6 +212,23 @@ impl Listener {
 impl AsFd for Listener {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.descriptor.as_fd()
+    }
+}
+
+/// Asks for the shortest time slice for this thread, with which the scheduler of Linux 6.12 and later runs it as soon as
+/// it wakes. It gets no more of the processor by that, and so needs no privilege.
+pub fn ask_for_prompt_wakeups() {
+    const KEEP_POLICY: u64 = 0x08;
+    // SAFETY: the structure is plain numbers, and the last call only reads it.
+    unsafe {
+        let attributes = libc::sched_attr {
+            size: size_of::<libc::sched_attr>() as u32,
+            sched_flags: KEEP_POLICY,
+            sched_nice: libc::getpriority(libc::PRIO_PROCESS, 0),
+            sched_runtime: 100_000,
+            ..std::mem::zeroed()
+        };
+        libc::syscall(libc::SYS_sched_setattr, 0, &attributes, 0);
     }
 }
 

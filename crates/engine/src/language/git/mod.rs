@@ -26,7 +26,7 @@ use crate::path::Files;
 use crate::word::Word;
 
 /// Whether git tracks `path` or something under it. In a repository that cannot be read, it may.
-pub(crate) fn is_tracked(files: &Files, path: &str) -> bool {
+pub fn is_tracked(files: &Files, path: &str) -> bool {
     let Some(repository) = Repository::around(files, path) else { return false };
     repository.root == path || files.indexes.lists(files, &repository, &path[repository.root.len() + 1..])
 }

@@ -1,0 +1,201 @@
+//! Takes the execs in turn. While one thread decides, another receives: until a notice has been received, any signal
+//! that its process handles makes the exec fail with EINTR. If a decision takes long, that other thread takes over.
+
+use std::collections::VecDeque;
+use std::io;
+use std::os::fd::AsFd;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use nix::poll::{PollFd, PollFlags, poll};
+use shimgate_engine::Rulebook;
+use shimgate_gate::desk::Desk;
+use shimgate_gate::sys::seccomp::{self, Listener, Notice};
+use shimgate_gate::{Gate, Stop, process};
+
+use super::exec::Exec;
+use super::identify::BuiltIn;
+use super::recent::Recent;
+use crate::gates::{Current, Plan};
+
+/// How long one decision may keep the others waiting.
+const PATIENCE_MILLISECONDS: u8 = 4;
+/// With this many, one can start deciding and leave another to receive.
+const IDLE_RECEIVERS: usize = 2;
+
+/// The right to take notices from the queue, and when its holder last took one.
+#[derive(Clone, Copy, PartialEq)]
+struct Turn(Instant);
+
+#[derive(Default)]
+struct Queue {
+    notices: VecDeque<Notice>,
+    turn: Option<Turn>,
+    /// The threads that are not deciding.
+    receivers: usize,
+}
+
+impl Queue {
+    fn take(&mut self) -> Option<(Notice, Turn)> {
+        let taken = self.notices.pop_front().map(|notice| (notice, Turn(Instant::now())));
+        self.turn = taken.map(|(_, turn)| turn);
+        taken
+    }
+}
+
+/// A snapshot, with its log kept open.
+struct InForce {
+    gate: Arc<Gate>,
+    desk: Desk,
+}
+
+pub struct Supervisor {
+    pub listener: Listener,
+    gate: Current,
+    in_force: Mutex<Option<Arc<InForce>>>,
+    queue: Mutex<Queue>,
+    pub plan: Plan,
+    pub run: String,
+    pub agent: u32,
+    /// Whether the agent's own exec has been let through.
+    pub has_started: AtomicBool,
+    pub is_inspecting_agent: AtomicBool,
+    /// Notices that have been received and not yet dealt with.
+    in_hand: AtomicUsize,
+    pub recent: Recent,
+    /// The agent's own file, and the tools that it holds.
+    pub built_in: BuiltIn,
+}
+
+fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Supervisor {
+    pub fn start(
+        listener: Listener,
+        gate: Gate,
+        plan: Plan,
+        run: String,
+        agent: u32,
+        program: &str,
+    ) -> io::Result<&'static Supervisor> {
+        if std::env::var_os("X_SYNC").is_some() {
+            listener.wake_on_callers_processor();
+        }
+        let supervisor = Box::leak(Box::new(Supervisor {
+            listener,
+            gate: Current::new(gate),
+            in_force: Mutex::default(),
+            queue: Mutex::default(),
+            built_in: BuiltIn::of(&plan, program),
+            plan,
+            run,
+            agent,
+            has_started: AtomicBool::default(),
+            is_inspecting_agent: AtomicBool::default(),
+            in_hand: AtomicUsize::default(),
+            recent: Recent::default(),
+        }));
+        supervisor.add_receiver(&mut locked(&supervisor.queue))?;
+        Ok(supervisor)
+    }
+
+    /// Whether the agent is only stopped, or was, so that it could be looked at.
+    pub fn has_stopped_agent(&self) -> bool {
+        self.is_inspecting_agent.load(SeqCst) || process::status(self.agent).is_none_or(|status| status.state != 'T')
+    }
+
+    /// A caller that died while it waited is still owed its record.
+    pub fn finish(&self) {
+        while self.in_hand.load(SeqCst) > 0 {
+            std::thread::sleep(Duration::from_millis(10));
+        }
+    }
+
+    fn add_receiver(&'static self, queue: &mut Queue) -> io::Result<()> {
+        std::thread::Builder::new().spawn(|| self.work())?;
+        queue.receivers += 1;
+        Ok(())
+    }
+
+    fn in_force(&self) -> Arc<InForce> {
+        let gate = self.gate.get();
+        let mut in_force = locked(&self.in_force);
+        in_force.take_if(|old| !Arc::ptr_eq(&old.gate, &gate));
+        in_force.get_or_insert_with(|| Arc::new(InForce { desk: Desk::of(&gate.settings).lasting(), gate })).clone()
+    }
+
+    fn work(&'static self) {
+        if std::env::var_os("X_SLICE").is_some() {
+            seccomp::ask_for_prompt_wakeups();
+        }
+        let mut next = self.receive_until_turn();
+        while let Some(first) = next {
+            // What has been decoded of the catalog is kept for as long as the snapshot stays.
+            let in_force = self.in_force();
+            let Ok(book) = in_force.gate.rulebook() else { std::process::exit(Stop::GATE_FAILED.into()) };
+            next = self.work_under(&in_force, &book, first);
+        }
+    }
+
+    /// Gives the first notice that has to be decided under another snapshot, or nothing if this thread is done.
+    fn work_under(&'static self, in_force: &InForce, book: &Rulebook, first: (Notice, Turn)) -> Option<(Notice, Turn)> {
+        let (mut notice, mut turn) = first;
+        loop {
+            Exec::handle(self, &in_force.gate, book, &in_force.desk, notice);
+            self.in_hand.fetch_sub(1, SeqCst);
+            (notice, turn) = self.next_after(turn)?;
+            if !Arc::ptr_eq(&in_force.gate, &self.gate.get()) {
+                return Some((notice, turn));
+            }
+        }
+    }
+
+    fn next_after(&'static self, turn: Turn) -> Option<(Notice, Turn)> {
+        let mut queue = locked(&self.queue);
+        if queue.turn == Some(turn)
+            && let Some(next) = queue.take()
+        {
+            return Some(next);
+        }
+        if queue.receivers >= IDLE_RECEIVERS {
+            return None;
+        }
+        queue.receivers += 1;
+        drop(queue);
+        self.receive_until_turn()
+    }
+
+    /// Queues notices until it falls to this thread to decide one. Nothing once the whole tree has gone.
+    fn receive_until_turn(&'static self) -> Option<(Notice, Turn)> {
+        let mut are_some_waiting = false;
+        loop {
+            let has_news = !are_some_waiting || self.poll(PollFlags::POLLIN, PATIENCE_MILLISECONDS);
+            let received = if has_news { self.listener.receive().ok() } else { None };
+            self.in_hand.fetch_add(usize::from(received.is_some()), SeqCst);
+            let mut queue = locked(&self.queue);
+            queue.notices.extend(received);
+            let is_held_up = |Turn(since)| since.elapsed() >= Duration::from_millis(PATIENCE_MILLISECONDS.into());
+            if !queue.notices.is_empty() && queue.turn.is_none_or(is_held_up) {
+                queue.receivers -= 1;
+                if queue.receivers == 0 {
+                    // If there can be no more threads, the others wait for this one.
+                    let _ = self.add_receiver(&mut queue);
+                }
+                return queue.take();
+            }
+            are_some_waiting = !queue.notices.is_empty();
+            drop(queue);
+            if received.is_none() && !are_some_waiting && self.poll(PollFlags::empty(), 0) {
+                return None;
+            }
+        }
+    }
+
+    /// The end of the whole tree counts as an event too.
+    fn poll(&self, events: PollFlags, milliseconds: u8) -> bool {
+        poll(&mut [PollFd::new(self.listener.as_fd(), events)], milliseconds) == Ok(1)
+    }
+}
