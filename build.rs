@@ -27,7 +27,9 @@ fn main() -> ExitCode {
 /// A hash of the shim's source. A snapshot is only read by a shim of the build that it was written for.
 fn build_id() -> io::Result<u64> {
     let (mut pending, mut hasher) = (
-        ["shim", "crates/engine/src", "crates/gate/src", "crates/audit/src"].map(PathBuf::from).to_vec(),
+        ["shim", "crates/engine/src", "crates/gate/src", "crates/audit/src", "crates/redact/src"]
+            .map(PathBuf::from)
+            .to_vec(),
         DefaultHasher::new(),
     );
     pending.iter().for_each(|path| println!("cargo::rerun-if-changed={}", path.display()));
