@@ -9,6 +9,7 @@ mod office;
 mod passes;
 pub mod prompt;
 mod request;
+mod salt;
 mod store;
 mod wait;
 

@@ -10,6 +10,7 @@ use shimgate_audit::{Log, Receipt, Resting, Writer};
 use super::feed::Feed;
 use super::passes::Passes;
 use super::request::hash;
+use super::salt::Salt;
 use super::store::{Entry, Store, now};
 use super::{Answer, Ask, GRANT_SECONDS, Grant, Order, Reply, Request, Standing, Summary, Uses};
 use crate::desk::Error;
@@ -163,6 +164,11 @@ impl Session<'_> {
         Ok(None)
     }
 
+    /// The entry with this key, if it still holds.
+    fn entry(&self, key: &str) -> Result<Option<Entry>, Failure> {
+        self.store.get(key).map_or(Ok(None), |entry| self.unless_lapsed(entry))
+    }
+
     /// The entries that still hold and that the peer may see.
     fn current(&self, start: &str) -> Result<Vec<Entry>, Failure> {
         let all = self.store.all(start)?.into_iter().filter_map(|entry| self.unless_lapsed(entry).transpose());
@@ -184,19 +190,25 @@ impl Session<'_> {
     }
 
     fn ask(&self, ask: &Ask) -> Result<Standing, Failure> {
+        let salt = Salt::of_store(&to_path(&self.office.dir))?;
         let granted =
             |summary: &Summary, grant: &Grant| Standing::Granted { id: summary.id.clone(), by: grant.by.clone() };
         for mut entry in if ask.lineage.is_empty() { Vec::new() } else { self.current(PASSES)? } {
             if let (Some(passes), Some(grant)) = (&mut entry.passes, &entry.summary.grant)
                 && entry.summary.uid == self.peer.uid
-                && passes.spend_on(ask)
+                && passes.spend_on(ask, &salt)
             {
                 self.store.put(&entry)?;
                 return Ok(granted(&entry.summary, grant));
             }
         }
-        let key = hash([&self.peer.uid.to_string(), ask.digest.as_str()]);
-        let found = self.store.get(&key).map_or(Ok(None), |entry| self.unless_lapsed(entry))?;
+        let unsalted_key = hash([&self.peer.uid.to_string(), ask.digest.as_str()]);
+        let key = salt.hash(&unsalted_key);
+        // Release 0.1.0 stored its entries under the unsalted key.
+        let found = match self.entry(&key)? {
+            None => self.entry(&unsalted_key)?,
+            salted => salted,
+        };
         let is_new = found.is_none();
         let mut entry = found.map_or_else(|| self.file(key, ask), Ok)?;
         let id = entry.summary.id.clone();
@@ -205,7 +217,7 @@ impl Session<'_> {
                 if grant.uses == Uses::Once {
                     self.store.remove(&entry)?;
                 }
-                self.leave_passes(&entry, grant, ask)?;
+                self.leave_passes(&entry, grant, ask, &salt)?;
             }
             return Ok(granted(&entry.summary, grant));
         } else if let Some((by, note)) = entry.rejection.clone() {
@@ -256,8 +268,8 @@ impl Session<'_> {
         Ok(entry)
     }
 
-    fn leave_passes(&self, approved: &Entry, grant: &Grant, ask: &Ask) -> io::Result<()> {
-        let Some(passes) = Passes::left_by(ask) else { return Ok(()) };
+    fn leave_passes(&self, approved: &Entry, grant: &Grant, ask: &Ask, salt: &Salt) -> io::Result<()> {
+        let Some(passes) = Passes::left_by(ask, salt) else { return Ok(()) };
         let lasts = if ask.holder.is_some() { DAY } else { i64::from(GRANT_SECONDS) * 1000 };
         let grant = Some(Grant { by: grant.by.clone(), uses: Uses::Inner });
         self.store.put(&Entry {
