@@ -21,6 +21,7 @@ mod properties;
 mod reading;
 mod real_tools;
 mod rules;
+mod secrets;
 mod serve;
 mod submit;
 mod supervise;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
-use shimgate_engine::catalog::{Entry, Side};
+use shimgate_engine::catalog::{CREDENTIALS_ONLY, Entry, Side};
 use shimgate_engine::policy::{HostRule, NetworkLists, PathLists, Preset, WindowsTables, key};
 use shimgate_engine::table::{Table, TableBuilder};
 use shimgate_engine::{Effect, Level, Mark};
@@ -145,8 +145,31 @@ impl Builtin {
             table.insert(format!("{TOOLS}/{side:?}"), &Vec::from_iter(tools.map(|(name, _)| name)));
             entries.iter().for_each(|(name, entry)| table.insert(side.key(name), entry));
         }
+        for (name, entry) in credentials_only(&policies.join("tools/credentials"))? {
+            table.insert(Side::Host.key(&name), &entry);
+        }
         Ok(Builtin { table: table.finish(), examples, without_examples })
     }
+}
+
+/// The entries that are read for credentials only, under names by which judging never finds them.
+fn credentials_only(directory: &Path) -> Result<BTreeMap<String, Entry>, Error> {
+    let mut draft = Draft::default();
+    // A copy of `policies` from an earlier release has no such directory.
+    if directory.exists() {
+        for file in files(directory)? {
+            draft.add(&file, file.parse()?)?;
+        }
+    }
+    let mut entries = BTreeMap::new();
+    for (name, mut entry) in draft.compile(Side::Host, &|_, _| None)? {
+        match &mut entry {
+            Entry::Command(command) => command.name.insert_str(0, CREDENTIALS_ONLY),
+            Entry::SameAs(target) => target.insert_str(0, CREDENTIALS_ONLY),
+        }
+        entries.insert([CREDENTIALS_ONLY, &name].concat(), entry);
+    }
+    Ok(entries)
 }
 
 pub(crate) fn files(directory: &Path) -> Result<Vec<Source>, Error> {

@@ -6,6 +6,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::effect::{Effect, Marks, named};
 
+/// The start of the names of entries that are read for credentials only. No program's name holds its slash.
+pub const CREDENTIALS_ONLY: &str = "credentials/";
+
 /// Whose commands a name is looked up among.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Side {
@@ -144,6 +147,7 @@ named! {
     Role {
         Text = "text",
         Secret = "secret",
+        Setting = "setting",
         Placeholder = "placeholder",
 
         Look = "look",

@@ -98,8 +98,10 @@ pub struct Decision {
     pub serial: Option<String>,
     /// The arguments to run in place of the caller's, in `quote` mode.
     pub rewritten: Option<Vec<String>>,
-    /// Values that the catalog marks as credentials.
+    /// The credentials in the call, with their quotes removed.
     pub secrets: Vec<String>,
+    /// The programs, subcommands and options in the call, which no mask may hide from an operator.
+    pub command_words: Vec<String>,
     /// If the call needs approval, the commands in it that do.
     pub parts: Vec<crate::Part>,
 }

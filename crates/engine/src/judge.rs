@@ -59,6 +59,8 @@ pub fn judge(book: &Rulebook, world: &dyn World, call: Call) -> Result<Decision,
         .find(|serial| serial.is_literal());
     let needs_approval = matches!(enforced, Level::Ask | Level::Typed);
     let parts = if needs_approval { crate::parts::of(&analysis.invocations, &findings) } else { Vec::new() };
+    let mut credentials = crate::analysis::credentials::read(book, call.input);
+    credentials.secrets.extend(analysis.secrets);
     book.intact()?;
     Ok(Decision {
         level: enforced,
@@ -70,7 +72,8 @@ pub fn judge(book: &Rulebook, world: &dyn World, call: Call) -> Result<Decision,
         device: analysis.device,
         serial: serial.map(|serial| serial.text.clone()),
         rewritten,
-        secrets: analysis.secrets,
+        secrets: credentials.secrets,
+        command_words: credentials.command_words,
         parts,
     })
 }

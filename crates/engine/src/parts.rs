@@ -1,6 +1,6 @@
 //! The commands in a call that need approval, so that approving a wrapper can cover each of them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
@@ -54,8 +54,9 @@ impl Part {
     pub fn covers(&self, other: &Part) -> bool {
         let is_open = self.words.last().is_none_or(Option::is_none);
         let fixed = &self.words[..self.words.len() - usize::from(is_open && !self.words.is_empty())];
+        let shown: BTreeSet<_> = self.effects.iter().map(|(effect, target)| (effect, target.as_ref())).collect();
         let is_shown = |(effect, target): &(String, Option<String>)| {
-            self.effects.iter().any(|(own, on)| own == effect && (on.is_none() || on == target))
+            shown.contains(&(effect, None)) || shown.contains(&(effect, target.as_ref()))
         };
         (other.words.len() == fixed.len() || is_open && other.words.len() > fixed.len())
             && fixed.iter().zip(&other.words).all(|(own, word)| own.is_none() || own == word)

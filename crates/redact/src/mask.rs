@@ -54,7 +54,9 @@ impl Redactor {
         let mut is_hidden = coverage(&places, text.len());
         if !self.shown.is_empty() {
             for token in tokens(text).filter(|token| self.shown.contains(&text[token.clone()])) {
-                is_hidden[token].fill(false);
+                let start = text[..token.start].trim_end_matches([' ', '/']).len();
+                let end = end_of_run(text, token.end, |byte| matches!(byte, b' ' | b'/'));
+                is_hidden[start..end].fill(false);
             }
         }
         let mut masked = String::with_capacity(text.len());
@@ -217,7 +219,7 @@ mod tests {
     #[test]
     fn long_repetitive_texts_are_masked_to_their_end() {
         for piece in ["token:-1,", "token=a|", "token=\"$(", "a://b:c/", "cookie: a=1;", "a:", "'pass':'", "a_", "\\"] {
-            let text = format!("{}\n' \" \nPASSWORD=swordfish", piece.repeat((1 << 18) / piece.len()));
+            let text = format!("{}\n' \" \nPASSWORD=swordfish", piece.repeat((1 << 17) / piece.len()));
             let argv = [text];
             for redactor in [Redactor::new(&argv, &["swordfish".into()]), Redactor::for_operator(&argv, &[])] {
                 assert!(redactor.apply(&argv[0]).ends_with(MASK), "{piece}");

@@ -236,7 +236,7 @@ impl Kind {
         match self {
             Kind::Header | Kind::Certain => true,
             Kind::Likely => !is_path(value) && (value.len() > 3 || value.parse::<u32>().is_err()),
-            Kind::Doubtful => !is_path(value) && looks_generated(value),
+            Kind::Doubtful => !is_path(value) && value.split(',').next().is_some_and(looks_generated),
         }
     }
 }

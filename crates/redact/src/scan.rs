@@ -22,6 +22,8 @@ pub(crate) struct Scan<'t> {
     is_in_statement: bool,
     /// SQL's `IDENTIFIED` has been passed, and its `BY` has not.
     awaits_by: bool,
+    /// A `password:` prompt has been passed, which an expect script answers with its next `send`.
+    is_prompted: bool,
 }
 
 /// The credentials in one argument whose quotes are gone, as far as they are distinct enough to look for elsewhere.
@@ -53,7 +55,7 @@ impl Iterator for Scan<'_> {
 
 impl<'t> Scan<'t> {
     pub fn new(text: &'t str, reach: Reach) -> Scan<'t> {
-        Scan { text, at: 0, reach, is_in_statement: false, awaits_by: false }
+        Scan { text, at: 0, reach, is_in_statement: false, awaits_by: false, is_prompted: false }
     }
 
     /// The credential that the word at `place` is, or introduces.
@@ -72,7 +74,8 @@ impl<'t> Scan<'t> {
             return shapes::private_key(self.text, place.end);
         }
         let value = self.named(place.clone()).and_then(|named| named.value(self.reach));
-        value.or_else(|| urls::driver_password(self.text, word, place.end).map(|secret| self.within_reach(secret)))
+        let in_address = || urls::driver_password(self.text, word, place.end).or(urls::pgpass(self.text, place.end));
+        value.or_else(|| in_address().map(|secret| self.within_reach(secret)))
     }
 
     fn within_reach(&self, secret: Range<usize>) -> Range<usize> {
@@ -103,11 +106,18 @@ impl<'t> Scan<'t> {
 
     /// What follows a word that is no name, and yet announces a credential.
     fn after_keyword(&mut self, word: &str, after: &'t str) -> Option<Lead<'t>> {
-        if is_one_of(word, &LOGINS)
+        let method = word.rsplit('.').next().unwrap_or(word);
+        if is_one_of(method, &LOGINS)
             && let Some(rest) = second_argument(after)
         {
             return Some(Lead { kind: Kind::Certain, link: Link::BeforeString, rest });
         }
+        if self.is_prompted && is_one_of(method, &["send", "sendline"]) {
+            self.is_prompted = false;
+            let rest = after.trim_start_matches([' ', '(', '-']);
+            return Some(Lead { kind: Kind::Certain, link: Link::BeforeString, rest });
+        }
+        self.is_prompted |= word.ends_with("assword") && after.starts_with(':');
         let rest = after.strip_prefix(' ')?.trim_start_matches(' ');
         self.is_in_statement |= is_one_of(word, &STATEMENTS);
         self.awaits_by |= word.eq_ignore_ascii_case("identified");
@@ -130,7 +140,7 @@ fn after_name<'t>(name: &str, before: &str, after: &'t str) -> Option<Lead<'t>> 
     let closing_quote = quote_at_start(after).unwrap_or_default();
     let closed = after[closing_quote.len()..].trim_start_matches(']');
     let unspaced = closed.trim_start_matches([' ', '\t']);
-    let is_option = name.starts_with("--") && after.starts_with(' ');
+    let is_option = (name.starts_with("--") || before.ends_with("ENV ")) && after.starts_with(' ');
     if !is_option && !unspaced.starts_with(['=', ':', '>', '(', ',', '\n']) {
         return None;
     }
@@ -141,13 +151,15 @@ fn after_name<'t>(name: &str, before: &str, after: &'t str) -> Option<Lead<'t>> 
         let value = rest.trim_start_matches([' ', '\t']);
         let is_tight = closed.len() == value.len() + 1 && closing_quote.is_empty();
         Some(Lead { kind, link: if is_tight { Link::Tight } else { Link::Spaced }, rest: value })
-    } else if is_option {
+    } else if is_option && !unspaced.starts_with('-') {
         Some(Lead { kind, link: Link::Tight, rest: unspaced })
     } else if before.ends_with('<') {
         let rest = after.strip_prefix('>')?;
         Some(Lead { kind, link: Link::Element, rest })
     } else if let Some(rest) = after.strip_prefix('(') {
-        Some(Lead { kind: Kind::Doubtful, link: Link::BeforeString, rest })
+        // Other calls may well be given a name, as `get_secret("db")` is.
+        let is_setter = name.rsplit('.').next().is_some_and(|method| method.starts_with("set") || method == "PASSWORD");
+        Some(Lead { kind: if is_setter { kind } else { Kind::Doubtful }, link: Link::BeforeString, rest })
     } else {
         // A quoted name and a quoted value are often a call's arguments, as in `setenv("TOKEN", "x")`.
         let rest = unspaced.strip_prefix(',')?.trim_start_matches(' ');

@@ -69,6 +69,15 @@ pub(crate) fn driver_password(text: &str, word: &str, at: usize) -> Option<Range
     (!is_placeholder(&rest[skipped..length])).then(|| at + 1 + skipped..at + 1 + length)
 }
 
+/// The password of `host:5432:database:user:password`, where the host ends at `at`.
+pub(crate) fn pgpass(text: &str, at: usize) -> Option<Range<usize>> {
+    let rest = text[at..].strip_prefix(":5432:")?;
+    let line = &rest[..end_of_run(glimpse(rest, LONGEST_PASSWORD), 0, |byte| !ends_address(byte))];
+    let password = line.splitn(3, ':').nth(2).filter(|password| !is_placeholder(password))?;
+    let end = text.len() - rest.len() + line.len();
+    Some(end - password.len()..end)
+}
+
 /// The secret part of the path, if `host`, which ends at `at`, takes webhooks.
 pub(crate) fn webhook(text: &str, host: &str, at: usize) -> Option<Range<usize>> {
     let (_, path) = WEBHOOKS.iter().find(|(own, path)| host.ends_with(own) && text[at..].starts_with(path))?;

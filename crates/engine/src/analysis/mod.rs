@@ -1,5 +1,6 @@
 //! From a call to its effects. Policy plays no part here, beyond saying where things are.
 
+pub(crate) mod credentials;
 mod failed_cd;
 mod network;
 mod paths;
@@ -159,8 +160,7 @@ impl<'a> Analysis<'a> {
                 floor::check_canary(&mut analysis, argv);
                 analysis.command(&argv.iter().map(Word::literal).collect::<Vec<_>>(), &scope);
             }
-            Input::Unsplit(text, error) => {
-                analysis.secrets = Analysis::of(book, world, Call { input: Input::Line(text), ..call }, side).secrets;
+            Input::Unsplit(_, error) => {
                 analysis.refuse("shell-syntax", error.to_string(), error.piece(), error.instead());
             }
             Input::Line(line) => {

@@ -46,7 +46,7 @@ impl<'s> Step<'s, '_> {
         let is_recursive = self.recursive;
         let tree = |plain, recursive| if is_recursive { recursive } else { plain };
         match used.role {
-            Role::Secret => self.analysis.secrets.push(word.text.clone()),
+            Role::Secret if used.is_variable() && word.is_literal() => self.analysis.secrets.push(word.text.clone()),
             Role::Look => self.path(used, word, Access::Look),
             Role::Read => {
                 self.path(used, word, if used.is_operand { tree(Access::Read, Access::ReadTree) } else { Access::Read })

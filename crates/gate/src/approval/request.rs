@@ -58,6 +58,7 @@ impl Request {
     }
 }
 
+/// Anyone can work this hash out from a guess, so the office salts it before it is stored.
 pub(super) fn hash<'t>(texts: impl IntoIterator<Item = &'t str>) -> String {
     let add = |hasher: Sha256, text: &str| hasher.chain_update(text.len().to_le_bytes()).chain_update(text);
     hex::encode(&texts.into_iter().fold(Sha256::new(), add).finalize()[..16])
@@ -111,9 +112,10 @@ fn describe(gate: &Gate, record: &CallRecord, parts: &[Part], redactor: &Redacto
 pub(crate) fn ask(gate: &Gate, places: &Places, call: Call, record: &CallRecord) -> Ask {
     let decision = record.decision;
     let parts = if decision.parts.len() > MOST_COMMANDS { &[][..] } else { &decision.parts };
-    let [request, logged] = [Redactor::for_operator, Redactor::new]
-        .map(|masks| describe(gate, record, parts, &masks(record.argv, &decision.secrets)));
-    let logged = Some(logged).filter(|logged| *logged != request);
+    let for_operator = Redactor::for_operator(record.argv, &decision.secrets).showing(&decision.command_words);
+    let request = describe(gate, record, parts, &for_operator);
+    let logged = describe(gate, record, parts, &Redactor::new(record.argv, &decision.secrets));
+    let logged = (logged != request).then_some(logged);
 
     let (mut argv, serial) = (text::quote_all(record.argv), decision.serial.as_deref().unwrap_or_default());
     if gate.settings.has_agent && is_shell(&record.argv[0]) && !parts.is_empty() {
