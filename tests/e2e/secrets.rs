@@ -85,6 +85,8 @@ fn a_mask_hides_no_command_from_an_operator() {
         ("mysql -preboot; ssh host reboot", "ssh host reboot"),
         ("TOKEN=./wipe-all; kubectl exec db -- ./wipe-all", "/wipe-all"),
         ("echo './wipe-all now' | sudo -S sh", "wipe-all"),
+        ("echo ./wipe-all | sudo sh -s -- --password-stdin", "echo ./wipe-all"),
+        ("echo ./wipe-all | su", "echo ./wipe-all"),
         ("ssh host 'TOKEN=a|sh'", "|sh"),
         ("git push https://me:$(./wipe-all)@example.com/a", "$(./wipe-all)"),
         ("ssh host -----BEGIN PRIVATE KEY-----\nreboot", "\nreboot"),

@@ -74,7 +74,7 @@ impl Reader<'_> {
         if subcommands.iter().take(2).any(is_storing) {
             self.stdin_is_secret(Lines::All, context);
         }
-        if is_shell(&program.text) && parsed.operands.is_empty() {
+        if is_shell(&program.text) && parsed.given(0, "-c").next().is_none() {
             self.stdin_is_script(context);
         } else if !slots.iter().any(|slot| slot.role.takes_rest()) && !parsed.options.iter().any(leads_to_command) {
             self.after_dashes(arguments, scripts, Context { is_guess: true, ..context });

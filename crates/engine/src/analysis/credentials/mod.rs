@@ -92,9 +92,12 @@ impl Reader<'_> {
         for node in nodes {
             match node {
                 Node::Command(simple) => self.statement(simple, inputs, context),
-                Node::Subshell(body) | Node::Maybe(body) | Node::Loop(body) | Node::Function(_, body) => {
-                    self.nodes(body, inputs, context)
-                }
+                Node::Succeeded => {}
+                Node::Subshell(body)
+                | Node::Otherwise(body)
+                | Node::Maybe(body)
+                | Node::Loop(body)
+                | Node::Function(_, body) => self.nodes(body, inputs, context),
             }
         }
     }
