@@ -70,8 +70,8 @@ impl Reader<'_> {
             }
         }
         let is_storing = |word: &Word| STORING_SUBCOMMANDS.contains(&word.text.as_str());
-        let subcommands = &arguments[parsed.subcommand_at.unwrap_or(arguments.len())..];
-        if subcommands.iter().take(2).any(is_storing) {
+        let names_store = arguments.iter().filter(|word| !word.text.starts_with('-')).take(3).any(is_storing);
+        if parsed.levels[0].has_subcommands && names_store {
             self.stdin_is_secret(Lines::All, context);
         }
         if is_shell(&program.text) && parsed.given(0, "-c").next().is_none() {
