@@ -72,7 +72,9 @@ impl Runner {
         let mut plan = PlanOptions::from(options.gate).plan()?;
         let limits =
             Limits { time: options.timeout.or(Some(DEFAULT_TIME)), bytes: options.max_output.or(Some(default_bytes)) };
-        Ok(Runner { gate: Current::new(plan.open_shared()?), plan, run: gates::new_run_id()?, cwd, limits, via })
+        let gate = plan.open_shared()?;
+        crate::links::check_usable(&gate.dir)?;
+        Ok(Runner { gate: Current::new(gate), plan, run: gates::new_run_id()?, cwd, limits, via })
     }
 
     /// Does `work` under the gate's policy as it is now.

@@ -13,13 +13,17 @@ import anyio
 from mcp import Client, StdioServerParameters, types
 
 MODE, ANSWER, *SERVER = sys.argv[1:]
-questions = []
+questions, progress = [], []
 
 
 async def elicit(_, params):
     questions.append(params.message)
     content = {"approve": ANSWER == "yes"}
     return types.ElicitResult(action="accept", content=content) if ANSWER in ("yes", "no") else types.ElicitResult(action=ANSWER)
+
+
+async def note_progress(value, _total, message):
+    progress.append([value, message])
 
 
 async def main():
@@ -33,10 +37,11 @@ async def main():
             elif tool == "sh":
                 answer = subprocess.run(rest[0], shell=True, stdin=subprocess.DEVNULL, capture_output=True).returncode
             else:
-                result = await client.call_tool(tool, *rest)
+                result = await client.call_tool(tool, *rest, progress_callback=note_progress)
                 answer = last = result.structured_content or {"text": result.content[0].text}
-                answer.update(is_error=result.is_error, questions=questions[:])
+                answer.update(is_error=result.is_error, questions=questions[:], progress=progress[:])
                 questions.clear()
+                progress.clear()
             print(json.dumps(answer), flush=True)
 
 

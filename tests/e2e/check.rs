@@ -277,3 +277,68 @@ fn a_function_is_read_in_its_directory_unless_the_text_can_leave_that() {
                  run f() { rm -r src; }; (cd build; f)";
     Sandbox::new().expect("", table);
 }
+
+#[test]
+fn after_a_cd_that_may_fail_both_directories_count() {
+    let sandbox = Sandbox::new();
+    sandbox.expect(
+        "",
+        "ask cd missing; rm -r src
+         ask cd notes.txt; rm -r src
+         ask cd /tmp/missing/x; git reset --hard
+         ask cd missing || rm -r src
+         ask cd missing || echo no; rm -r src
+         ask cd missing && ls; rm -r src
+         ask cd missing; cd src; rm -r deep
+         ask ! cd missing && rm -r src
+         ask (cd missing; rm -r src)
+         ask cd missing; echo x > ../Documents/report.txt
+         ask set -e; set +e; cd missing; rm -r src
+         run cd build; rm -r src
+         run cd missing && rm -r src
+         run cd missing && ls && rm -r src
+         run cd missing || exit 1; rm -r src
+         run cd missing || { echo no; exit; }; rm -r src
+         run set -euo pipefail; cd missing; rm -r src
+         run mkdir -p new/sub; cd new; rm -r src
+         run git clone https://github.com/a/b new; cd new; rm -r src
+         run if cd missing; then rm -r src; fi
+         run if [ -d missing ]; then cd missing; rm -r src; fi
+         run cd missing; cd {WS}/build; rm -r src",
+    );
+}
+
+#[test]
+fn a_blocked_path_is_not_reached_through_the_tree_that_holds_it() {
+    let sandbox = Sandbox::new();
+    sandbox.write("data/customers.csv", "");
+    sandbox.write("build/keys-1/a", "");
+    sandbox.user_policy("paths.blocked = ['data', 'src/deep/er', 'build/keys-*']");
+    sandbox.expect(
+        "",
+        "deny git clean -fd
+         deny git clean -f '*.csv'
+         deny git -C build clean -fd :/
+         deny git stash -u
+         deny git checkout .
+         deny find . -name '*.csv' -delete
+         deny find . -name '*.csv' -exec cat {} +
+         deny find -name '*.csv' -execdir rm {} ';'
+         deny fd -e csv -x rm
+         deny chmod -R 000 .
+         deny rsync -a --delete ../other/ ./
+         deny rm -r build
+         ask  git clean -fd notes.txt
+         run  git clean -nd
+         run  git stash
+         run  find . -name '*.csv'
+         run  find /tmp/x -name '*.csv' -delete",
+    );
+}
+
+#[test]
+fn a_glob_of_as_many_files_as_a_program_can_be_given_is_judged() {
+    let sandbox = Sandbox::new();
+    sandbox.sh("mkdir many && cd many && seq 120000 | xargs touch").run().ok();
+    sandbox.expect("", "run ls many/*\n run cd many && ls *");
+}

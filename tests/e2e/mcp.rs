@@ -174,3 +174,25 @@ fn every_way_in_gives_the_same_decision() {
         }
     }
 }
+
+#[test]
+fn long_work_reports_progress_and_returns_before_the_client_gives_up() {
+    std::thread::scope(|scope| {
+        for mode in MODES {
+            scope.spawn(move || {
+                let sandbox = Sandbox::new();
+                sandbox.write("slow.sh", "until [ -e go ]; do /bin/sleep 0.5; done; echo done");
+                let calls = [
+                    run("sh slow.sh"),
+                    json!(["sh", "touch go"]),
+                    json!(["get_execution_result", {"execution_id": "$last"}]),
+                ];
+                let answers = session(&sandbox, mode, "none", "", &calls);
+                assert_eq!(
+                    [&answers[0]["status"], &answers[0]["progress"][0][1], &answers[2]["stdout"]],
+                    ["running", "running", "done\n"]
+                );
+            });
+        }
+    });
+}

@@ -225,3 +225,24 @@ fn version_1_logs_verify_and_read() {
     assert_eq!(events.join(" "), "answer call plan prune repair request result revoke run serve");
     assert_eq!(sandbox.gatectl("log v1").run().ok().says(r"$'\377'").err, "");
 }
+
+#[test]
+fn a_segment_that_is_gzipped_after_it_was_listed_is_still_read() {
+    let sandbox = Sandbox::new();
+    sandbox.user_policy("audit.rotate_at = 2000");
+    let gate = sandbox.gate("");
+    gate.sh("for n in 1 2 3 4 5 6 7 8; do seq $n; done").run().ok();
+    let listed = shimgate_audit::open_chain(&sandbox.log).unwrap();
+    let zip = "for file in \"$0\".0*[0-9]; do [ ! -e \"$file\" ] || gzip \"$file\"; done";
+    sandbox.sh(zip).arg(&sandbox.log).run().ok();
+    assert!(listed.parts.len() > 2 && listed.parts.into_iter().all(|part| part.open().is_ok()));
+
+    let mut follower = Background::start(&mut sandbox.gatectl("log --follow --json"));
+    follower.prints("\"seq\":8,");
+    let zipping = Background::start(sandbox.sh(&format!("until [ -e done ]; do {zip}; done")).arg(&sandbox.log));
+    gate.sh("for n in $(seq 400); do seq 1; done").run().ok();
+    let printed = follower.prints("\"seq\":409,");
+    sandbox.write("done", "");
+    zipping.finish().ok();
+    assert_eq!(printed, sandbox.gatectl("log --json").run().ok().out);
+}

@@ -119,7 +119,7 @@ fn remotes_aliases_and_branches_are_read_from_the_repository() {
          run   git checkout src
          ask   git checkout -- src
          ask   git checkout main src
-         run   ssh -o SendEnv=GIT_PROTOCOL git@git.example.com \"git-receive-pack 'team/project.git'\"
+         typed ssh -o SendEnv=GIT_PROTOCOL git@git.example.com \"git-receive-pack 'team/project.git'\"
          ask   ssh git@git.example.com \"git-receive-pack 'a'; id\"",
     );
 }

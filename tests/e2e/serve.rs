@@ -201,3 +201,71 @@ fn a_remote_agent_submits_plans_through_a_real_sshd() {
     assert_eq!(answer["stdout"], "deep\nmain.rs\n");
     verify(&sandbox);
 }
+
+#[test]
+fn a_call_that_gave_up_on_a_stalled_daemon_is_not_logged_as_run() {
+    let sandbox = served();
+    sandbox.stand_in("git");
+    let (daemon, server) = serve(&sandbox);
+    let gate = sandbox.gate(&server);
+    sandbox.approve(&request_id(&gate.call("git push").run().exits(75).err));
+    daemon.signal(Signal::SIGSTOP);
+    let calls = ["git status", "git push"].map(|command| Background::start(&mut gate.call(command)));
+    calls.into_iter().for_each(|call| drop(call.finish().exits(125)));
+    daemon.signal(Signal::SIGCONT);
+    // The approval has not been used up.
+    gate.call("git push").run().ok();
+    let ran = Vec::from_iter(sandbox.calls().into_iter().filter(|call| call["outcome"] == "exec"));
+    assert_eq!((ran.len(), sandbox.stand_in_calls()), (1, vec!["git push".to_owned()]));
+    assert!(sandbox.calls().iter().any(|call| call["argv"][1] == "status" && call["outcome"] == "interrupted"));
+
+    // This caller leaves while the daemon waits for the log's lock, which is after it has looked.
+    let lock = std::fs::File::open(shimgate_audit::head_path(&sandbox.log)).unwrap();
+    lock.lock().unwrap();
+    let mut client = UnixStream::connect(sandbox.root.join("socket")).unwrap();
+    client.write_all(b"record call {\"outcome\":\"exec\"}\n").unwrap();
+    let is_sleeping = || sandbox.read(format!("/proc/{}/wchan", daemon.child.id())).contains("nanosleep");
+    crate::support::process::eventually("the daemon waits", || is_sleeping().then_some(()));
+    client.shutdown(std::net::Shutdown::Both).unwrap();
+    lock.unlock().unwrap();
+    gate.call("git status").run().ok();
+    let retracted = &sandbox.events("retract")[0];
+    assert_eq!(retracted["call"].as_u64().unwrap() + 1, retracted["seq"]);
+    verify(&sandbox);
+}
+
+#[test]
+#[ignore = "needs root"]
+fn as_root_a_forwarder_that_drops_its_privileges_reads_the_log() {
+    let sandbox = served();
+    let root = sandbox.root.display().to_string();
+    sandbox.sh("chmod 755 $0; chmod 777 $0/tmp").arg(&root).run().ok();
+    let options = format!("serve --socket {root}/socket --state {root}/served --log-group nogroup --rotate-at 3000");
+    let mut daemon = Background::start(&mut sandbox.gatectl(&options));
+    daemon.prints("serving on");
+    let collector = TcpListener::bind("127.0.0.1:0").unwrap();
+    let dropped =
+        format!("global(workDirectory=\"{root}/tmp\" privdrop.user.name=\"nobody\" privdrop.group.name=\"nogroup\" ");
+    let config = sandbox
+        .read(in_checkout("install/rsyslog-sender.conf"))
+        .replace("6514", &collector.local_addr().unwrap().port().to_string())
+        .replace("collector.example.com", "127.0.0.1")
+        .replace("/var/lib/shimgate", &format!("{root}/served"))
+        .replace("global(", &dropped);
+    let config = sandbox.write("../../sender.conf", config);
+    let sender = Background::start(sandbox.command(installed("rsyslogd")).args(["-n", "-iNONE", "-f"]).arg(config));
+    collector.set_nonblocking(true).unwrap();
+    let (mut stream, _) = crate::support::process::eventually("it connects", || collector.accept().ok());
+    stream.set_nonblocking(true).unwrap();
+    assert!(sandbox.read(format!("/proc/{}/status", sender.child.id())).contains("Uid:\t65534"));
+    let gate = sandbox.gate(&format!("--server {root}/socket"));
+    let mut received = Vec::new();
+    for seq in 2..12 {
+        gate.call("true").run().ok();
+        crate::support::process::eventually("the record arrives", || {
+            let _ = stream.read_to_end(&mut received);
+            String::from_utf8_lossy(&received).contains(&format!("\"seq\":{seq},")).then_some(())
+        });
+    }
+    assert_eq!(sandbox.sh("cd $0/served; stat -c %a . key audit.jsonl").arg(&root).run().ok().out, "750\n600\n640\n");
+}

@@ -1,5 +1,6 @@
 //! Parses an argv by its catalog entry into subcommands, options and operands.
 
+use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use crate::catalog::{Command, Count, Language, Opt, Role, Side, Slot, Style};
@@ -83,7 +84,7 @@ pub(crate) enum Dashes {
 
 pub(crate) fn parse(book: &Rulebook, side: Side, tool: Rc<Command>, words: &[Word], dashes: Dashes) -> Parsed {
     let parsed = Parsed { path: name_of(&tool), levels: vec![tool], ..Parsed::default() };
-    Parser { book, side, words, parsed, doubt: false, in_group: false }.run(dashes)
+    Parser { book, side, words, parsed, doubt: false, in_group: false, cancelled: BTreeMap::new() }.run(dashes)
 }
 
 fn name_of(command: &Command) -> Vec<String> {
@@ -100,6 +101,8 @@ struct Parser<'a> {
     doubt: bool,
     /// The last subcommand only named a group of commands.
     in_group: bool,
+    /// For each option that was switched off, how many options had been given by then.
+    cancelled: BTreeMap<Found, usize>,
 }
 
 /// Where an option is declared: the level, and its index there.
@@ -157,6 +160,11 @@ impl<'a> Parser<'a> {
             }
         }
         let mut parsed = self.parsed;
+        let mut position = 0;
+        parsed.options.retain(|given| {
+            position += 1;
+            self.cancelled.get(&(given.level, given.index)).is_none_or(|&count| position > count)
+        });
         parsed.help &= parsed.operands.is_empty() && parsed.options.is_empty() && parsed.unknown_options.is_empty();
         if self.in_group && parsed.unknown_subcommand.is_empty() && !parsed.help {
             parsed.unknown_subcommand.extend(parsed.path.pop().map(Word::literal));
@@ -288,7 +296,7 @@ impl<'a> Parser<'a> {
     }
 
     fn cancel(&mut self, found: Found) {
-        self.parsed.options.retain(|given| (given.level, given.index) != found);
+        self.cancelled.insert(found, self.parsed.options.len());
     }
 
     fn cluster(&mut self, word: &Word, mut sure: bool) {

@@ -334,3 +334,14 @@ impl Sandbox {
 pub fn request_id(message: &str) -> String {
     message.split_once("gatectl approve ").unwrap_or_else(|| panic!("no request in {message}")).1[..8].to_owned()
 }
+
+impl Sandbox {
+    /// `command` under a seccomp profile like Docker's, which forbids `pidfd_getfd` and new namespaces.
+    pub fn in_container(&self, command: &Command) -> Command {
+        let program = self.root.join("container");
+        if !program.exists() {
+            self.command(installed("cc")).arg(in_checkout("tests/data/container.c")).arg("-o").arg(&program).run().ok();
+        }
+        process::wrapped(&[program.to_str().unwrap()], command)
+    }
+}

@@ -153,6 +153,8 @@ impl<'s, 'a> Step<'s, 'a> {
                     });
                 }
                 let input = rule.input.zip(self.scope.input.as_ref().and_then(|input| input.text()));
+                // Many commands may share one input, and each reads all of it.
+                let input = input.filter(|(_, text)| self.analysis.files.charge(text.text.len() / 64));
                 for (role, word, is_operand) in
                     held.captures.into_iter().chain(input.map(|(role, text)| (role, text.clone(), false)))
                 {
