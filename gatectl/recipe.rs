@@ -4,14 +4,14 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
-use shimgate_compile::{Agent, Compiled, LayerFile, Setting, Source};
+use shimgate_compile::{Agent, Compiled, LayerFile, Moves, Setting, Source};
 use shimgate_engine::path::{Files, is_within, join};
 use shimgate_engine::table::Table;
 use shimgate_engine::{Layer, Repository};
 use shimgate_gate::{Machine, to_path, to_text};
 
 use crate::homes::Homes;
-use crate::{exit, trust};
+use crate::{exit, moves, trust};
 
 /// The catalog, the presets and the other built-in data.
 pub const BUILTIN: Table = Table(include_bytes!(concat!(env!("OUT_DIR"), "/builtin")));
@@ -61,6 +61,9 @@ pub struct Recipe {
     pub key: Option<String>,
     pub server: Option<String>,
     pub agent: Option<String>,
+    /// Where variables had moved any agent's files. It is left out if empty, since a gate is named by a hash of this.
+    #[serde(default, skip_serializing_if = "Moves::is_empty")]
+    pub moves: Moves,
 }
 
 pub fn absolute(path: &Path) -> Result<String> {
@@ -117,6 +120,7 @@ impl GateOptions {
                 .map(|name| Agent::named(BUILTIN, name).map(|agent| agent.name).map_err(exit::usage))
                 .transpose()?,
             server: self.server.as_deref().map(absolute).transpose()?,
+            moves: moves::find(&homes.home)?,
             homes,
             anchor,
             workspaces,
@@ -126,8 +130,11 @@ impl GateOptions {
 }
 
 impl Recipe {
+    /// The agent's profile, with its paths already moved.
     pub fn agent(&self) -> Result<Option<Agent>> {
-        self.agent.as_ref().map(|name| Agent::named(BUILTIN, name).map_err(anyhow::Error::msg)).transpose()
+        let Some(name) = &self.agent else { return Ok(None) };
+        let agent = Agent::named(BUILTIN, name).map_err(anyhow::Error::msg)?;
+        Ok(Some(agent.moved(&self.moves)))
     }
 
     pub fn user_policy(&self) -> String {
@@ -199,7 +206,7 @@ impl Recipe {
                 .collect(),
             log: self.log.clone(),
             keys: Vec::from_iter(self.key.clone()),
-            secrets: Vec::new(),
+            secrets: moves::credentials(&self.moves),
             gate: gate.map(str::to_owned),
         }
     }

@@ -14,7 +14,7 @@ use shimgate_gate::{Admitted, Gate, Launch, Machine, Real, Redacted, Stop, ThisP
 use crate::gates::{self, Plan, PlanOptions};
 use crate::recipe::BUILTIN;
 use crate::supervise::confine::{self, Confinement};
-use crate::{launch, links, supervise, unused, warn};
+use crate::{daemons, launch, links, moves, supervise, unused, warn};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -103,7 +103,12 @@ fn start(args: Args) -> Result<Infallible> {
     }
     let mut plan = args.options.plan()?;
     plan.recipe.agent = plan.recipe.agent.or_else(|| Agent::started_by(BUILTIN, &argv).map(|agent| agent.name));
-    let (agent, level) = (plan.recipe.agent()?, Level::choose(&args.levels, &plan)?);
+    let agent = plan.recipe.agent()?;
+    daemons::check_start(agent.as_ref(), &argv)?;
+    let level = Level::choose(&args.levels, &plan)?;
+    if let (Level::Confined, Some(agent)) = (level, &agent) {
+        moves::check_confinable(agent, &plan.recipe)?;
+    }
     plan.is_supervised = level >= Level::Supervised;
     let gate = plan.open_shared()?;
     links::check_usable(&gate.dir)?;
@@ -112,6 +117,7 @@ fn start(args: Args) -> Result<Infallible> {
     warn_of_no_workspace(&plan);
     let (book, mut variables) = (gate.rulebook()?, Variables::inherited());
     plan.enter(&gate.dir, &run, &mut variables);
+    daemons::keep_off(&mut variables);
     let confinement =
         (level == Level::Confined).then(|| Confinement::plan(&book, agent.as_ref(), &mut variables)).transpose()?;
 

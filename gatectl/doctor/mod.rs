@@ -1,6 +1,7 @@
 //! `gatectl doctor`: proves by harmless calls what a gate stops, and checks the files that it rests on.
 
 mod canary;
+mod daemons;
 mod health;
 
 use std::ffi::OsString;
@@ -75,6 +76,7 @@ pub fn run(args: Args) -> Result<u8> {
     };
     let mut findings = canary::routes(&plan, &subject)?;
     findings.extend(canary::loops(&plan, &subject)?);
+    findings.extend(daemons::check(&plan.recipe, &subject));
     findings.extend(health::check(&plan, subject.dir()));
     let is_sound = findings.iter().all(|finding| finding.grade != Grade::Fail);
     if args.json {

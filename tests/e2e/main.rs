@@ -2,6 +2,7 @@
 //!
 //! A destructive command or a forbidden address only ever goes to `gatectl check` or to a recording stand-in.
 
+mod agent_daemons;
 mod agents;
 mod approval;
 mod audit;

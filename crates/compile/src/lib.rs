@@ -17,7 +17,7 @@ mod sample;
 mod source;
 mod stack;
 
-pub use agents::{Agent, Hook};
+pub use agents::{Agent, Daemon, Elsewhere, Hook, Moves, NewPlace};
 pub use builtin::{Builtin, preset_names, tool_caches, tool_names};
 pub use layer::json_schema;
 pub use sample::Sample;

@@ -7,6 +7,7 @@ use shimgate_engine::policy::{DevicePolicy, Environment, Handling, Hosts, Place,
 use shimgate_engine::table::{Table, TableBuilder};
 use shimgate_engine::{Layer, Level, Rulebook, World, rules};
 
+use crate::agents::Agent;
 use crate::builtin::{self, Defaults, FullPreset};
 use crate::catalog::Draft;
 use crate::fold::Stack;
@@ -91,7 +92,7 @@ pub fn compile(catalog: Table, setting: &Setting, world: &dyn World) -> Result<C
             preset: full.preset,
             places: places(setting, &defaults, &files),
             device: DevicePolicy::default(),
-            environment: Environment { scrubs: full.scrubs, keep: defaults.kept_variables.clone(), set: Vec::new() },
+            environment: Environment { scrubs: full.scrubs, keep: kept_variables(catalog, &defaults), set: Vec::new() },
             allowlists: Vec::new(),
             observe: None,
             code_page: None,
@@ -142,6 +143,17 @@ pub fn compile(catalog: Table, setting: &Setting, world: &dyn World) -> Result<C
     table.insert(key::POLICY, &policy);
     rules::file(all_rules, &mut table);
     Ok(Compiled { table: table.finish(), origins, handling })
+}
+
+/// An agent that is started through a link must still find its files, and still be kept off its daemon.
+fn kept_variables(catalog: Table, defaults: &Defaults) -> String {
+    let mut kept = defaults.kept_variables.clone();
+    for variable in Agent::all(catalog).iter().flat_map(Agent::variables) {
+        if !kept.split_whitespace().any(|name| name == variable) {
+            kept = format!("{} {variable}", kept.trim_end());
+        }
+    }
+    kept
 }
 
 fn digest(catalog: Table, setting: &Setting) -> String {

@@ -1,5 +1,8 @@
 //! Profiles of coding agents, from `policies/agents/`: an `[agent]` table, and the rest a layer of policy.
 
+mod elsewhere;
+mod moves;
+
 use std::collections::BTreeMap;
 use std::path::Path;
 
@@ -7,6 +10,8 @@ use serde::{Deserialize, Serialize};
 use shimgate_engine::table::Table;
 use shimgate_engine::{Layer, path, pattern};
 
+pub use self::elsewhere::{Daemon, Elsewhere};
+pub use self::moves::{Moves, NewPlace};
 use crate::source::{Error, Source, unknown};
 use crate::stack::LayerFile;
 
@@ -26,6 +31,18 @@ pub struct Agent {
     /// Those of its directories that hold nothing to lose, and so count as temp.
     #[serde(default)]
     pub scratch: Vec<String>,
+    /// Its files of credentials. `paths.toml` lists their usual places, and these follow a move.
+    #[serde(default)]
+    pub credentials: Vec<String>,
+    /// For each variable that moves its files: each usual path, and its place under the variable's directory.
+    #[serde(default)]
+    pub moved_by: BTreeMap<String, BTreeMap<String, String>>,
+    pub daemon: Option<Daemon>,
+    #[serde(default)]
+    elsewhere: Vec<Elsewhere>,
+    /// Options whose value is any name that the user likes, and so may look like a subcommand.
+    #[serde(default)]
+    naming_options: Vec<String>,
     /// The names that it runs its own file under, and the tool that it then is.
     #[serde(default)]
     pub built_in: BTreeMap<String, String>,
@@ -41,12 +58,15 @@ pub struct Agent {
 #[serde(deny_unknown_fields)]
 pub struct Hook {
     pub config: String,
+    /// Whether the agent reads comments in that file.
+    #[serde(default)]
+    pub has_comments: bool,
     pub event: String,
     pub tool: String,
     /// Keys of the tool's input that may name the command's directory.
     #[serde(default)]
     pub directory: Vec<String>,
-    /// The variable that names the directory that the agent was started in.
+    /// The variable that names the directory that the agent was started in. Without one, the hook starts there.
     pub project: Option<String>,
     /// In the agent's own unit.
     pub timeout: u32,
@@ -70,6 +90,15 @@ pub(crate) fn read(directory: &Path) -> Result<Vec<Agent>, Error> {
     crate::builtin::files(directory)?.iter().map(one).collect()
 }
 
+/// Where the program is in `argv`, past any starter such as `npx`.
+fn program_at(argv: &[String]) -> Option<usize> {
+    if STARTERS.contains(&path::name(&argv[0])) {
+        (1..argv.len()).find(|&at| !argv[at].starts_with('-'))
+    } else {
+        Some(0)
+    }
+}
+
 impl Agent {
     pub fn all(catalog: Table) -> Vec<Agent> {
         catalog.get(KEY).ok().flatten().unwrap_or_default()
@@ -86,9 +115,36 @@ impl Agent {
     }
 
     pub fn started_by(catalog: Table, argv: &[String]) -> Option<Agent> {
-        let operand = argv.iter().skip(1).find(|word| !word.starts_with('-'));
-        let program = if STARTERS.contains(&path::name(&argv[0])) { operand? } else { &argv[0] };
+        let program = &argv[program_at(argv)?];
         Agent::all(catalog).into_iter().find(|agent| agent.is_called(program))
+    }
+
+    /// The argument of `argv`, which starts this agent, that would have its commands run outside its run.
+    pub fn sent_elsewhere_by(&self, argv: &[String]) -> Option<(&str, &Elsewhere)> {
+        let given = &argv[program_at(argv)? + 1..];
+        self.elsewhere.iter().find_map(|way| Some((way.find(given, &self.naming_options)?, way)))
+    }
+
+    /// The variables that say where its files are, and that keep it off its daemon.
+    pub(crate) fn variables(&self) -> impl Iterator<Item = &String> {
+        self.moved_by.keys().chain(self.daemon.iter().map(|daemon| &daemon.variable))
+    }
+
+    /// This profile, with each path where it now is.
+    pub fn moved(mut self, moves: &Moves) -> Agent {
+        if moves.is_empty() {
+            return self;
+        }
+        let lists = [&mut self.state, &mut self.scratch, &mut self.credentials].into_iter().flatten();
+        let config = self.hook.iter_mut().map(|hook| &mut hook.config);
+        let pid_file = self.daemon.iter_mut().map(|daemon| &mut daemon.pid_file);
+        for path in lists.chain(config).chain(pid_file) {
+            if let Some(moved) = moves.path(path) {
+                *path = moved;
+            }
+        }
+        self.policy = moves.policy(&self.policy);
+        self
     }
 
     /// One of a profile's paths, with `~` and `{uid}` spelled out.
