@@ -2,52 +2,64 @@
 
 use std::io::{self, Write};
 use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use serde_json::{Value, json};
 use shimgate_compile::{Agent, Hook};
 use shimgate_engine::text;
 use shimgate_gate::{to_path, to_text};
 
-use super::MOST_BYTES;
-use crate::homes::Homes;
-use crate::recipe::{BUILTIN, GateOptions};
-use crate::{exit, files, input};
+use super::{MOST_BYTES, merge};
+use crate::recipe::{BUILTIN, GateOptions, Recipe};
+use crate::{exit, files, input, warn};
 
-/// One element of the agent's list of hooks.
-pub fn entry(agent: &Agent, hook: &Hook, options: &GateOptions) -> Result<Value> {
-    options.recipe()?.compile(BUILTIN, None)?;
-    let start = [to_text(std::env::current_exe()?), "hook".into(), agent.name.clone()];
-    // Status 2 blocks the command in each of these agents, should gatectl be gone or crash.
-    let command = format!("{} || exit 2", text::quote_all(&[&start[..], &options.words()?].concat()));
-    Ok(json!({"matcher": hook.tool, "hooks": [{"type": "command", "command": command, "timeout": hook.timeout}]}))
+pub fn print(agent: &str, hook: &Hook, options: &GateOptions) -> Result<u8> {
+    let recipe = usable_recipe(options)?;
+    warn(format!("add this to {}, or let `gatectl hook {agent} --install` merge it", settings_file(hook, &recipe)));
+    writeln!(io::stdout(), "{:#}", json!({"hooks": {&hook.event: [entry(agent, hook, options)?]}}))?;
+    Ok(exit::OK)
 }
 
-pub fn install(hook: &Hook, entry: &Value) -> Result<u8> {
-    let path = files::real(&to_path(&Agent::fill(&hook.config, &Homes::find()?.home)))?;
-    let old = if path.exists() { input::whole(&path, MOST_BYTES)?.1 } else { Vec::new() };
-    let unchanged = || format!("{} was not changed; add the output of --print-config by hand", path.display());
-    let mut config: Value =
-        if old.trim_ascii().is_empty() { json!({}) } else { serde_json::from_slice(&old).with_context(unchanged)? };
-    let is_object = |value: &Value| value.is_null() || value.is_object();
-    ensure!(
-        is_object(&config) && is_object(&config["hooks"]),
-        "it is not a config of this agent's, so {}",
-        unchanged()
-    );
-    let list = &mut config["hooks"][&hook.event];
-    let mut entries = if list.is_null() { Vec::new() } else { list.as_array().with_context(unchanged)?.clone() };
-    let is_ours =
-        |own: &Value| own["command"].as_str().is_some_and(|own| own.contains("gatectl") && own.contains(" hook "));
-    entries.retain(|old| !old["hooks"].as_array().is_some_and(|hooks| !hooks.is_empty() && hooks.iter().all(is_ours)));
-    *list = entries.into_iter().chain([entry.clone()]).collect();
+pub fn install(agent: &str, hook: &Hook, options: &GateOptions) -> Result<u8> {
+    let recipe = usable_recipe(options)?;
+    let path = files::real(&to_path(&Agent::fill(&settings_file(hook, &recipe), &recipe.homes.home)))?;
+    let entry = entry(agent, hook, options)?;
+    let merged = read_settings(&path)
+        .and_then(|settings| merge::with_entry(&settings, hook, &entry))
+        .with_context(|| format!("{} was not changed; add the output of --print-config by hand", path.display()))?;
     let mode = path.metadata().map_or(0o600, |metadata| metadata.permissions().mode());
-    files::replace(&path, format!("{config:#}\n").as_bytes(), mode)?;
-    writeln!(
-        io::stdout(),
-        "added the hook to {}{}",
-        path.display(),
-        hook.note.iter().map(|note| format!("; {note}")).collect::<String>()
-    )?;
+    files::replace(&path, merged.as_bytes(), mode)?;
+    let note = hook.note.as_ref().map(|note| format!("; {note}")).unwrap_or_default();
+    writeln!(io::stdout(), "added the hook to {}{note}", path.display())?;
     Ok(exit::OK)
+}
+
+/// A hook whose policy does not compile would deny every command.
+fn usable_recipe(options: &GateOptions) -> Result<Recipe> {
+    let recipe = options.recipe()?;
+    recipe.compile(BUILTIN, None)?;
+    Ok(recipe)
+}
+
+/// The file that the agent reads, given this process's variables.
+fn settings_file(hook: &Hook, recipe: &Recipe) -> String {
+    recipe.moves.path(&hook.config).unwrap_or_else(|| hook.config.clone())
+}
+
+fn read_settings(path: &Path) -> Result<String> {
+    let bytes = if path.exists() { input::whole(path, MOST_BYTES)?.1 } else { Vec::new() };
+    if bytes.trim_ascii().is_empty() {
+        return Ok("{}\n".into());
+    }
+    String::from_utf8(bytes).context("it is not UTF-8")
+}
+
+/// One element of the agent's list of hooks.
+fn entry(agent: &str, hook: &Hook, options: &GateOptions) -> Result<Value> {
+    let mut words = vec![to_text(std::env::current_exe()?), "hook".into(), agent.into()];
+    words.extend(options.words()?);
+    // Status 2 blocks the command in each of these agents, should gatectl be gone or crash.
+    let command = format!("{} || exit 2", text::quote_all(&words));
+    Ok(json!({"matcher": hook.tool, "hooks": [{"type": "command", "command": command, "timeout": hook.timeout}]}))
 }

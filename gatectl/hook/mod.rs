@@ -1,27 +1,23 @@
 //! `gatectl hook`: an agent's pre-tool hook. It sees the whole command line, before any shell does.
 
 mod config;
+mod decide;
+mod merge;
+mod reply;
+mod transcript;
 
-use std::io::{self, Read, Seek, Write};
-use std::time::Duration;
+use std::io;
 
 use anyhow::{Context, Result};
-use nix::sys::signal::Signal;
-use nix::sys::stat::{FileStat, SFlag, fstat};
-use serde::Deserialize;
-use serde_json::{Value, json};
+use nix::sys::stat::{SFlag, fstat};
 use shimgate_compile::{Agent, Hook};
-use shimgate_engine::{Call, Input, path, text};
-use shimgate_gate::desk::Desk;
-use shimgate_gate::{Attempt, Caller, Gate, Machine, Stop, ThisProcess, admit, handover, to_path, to_text};
 
-use crate::gates::{self, PlanOptions};
+use self::reply::Reply;
+use self::transcript::Transcript;
 use crate::recipe::{BUILTIN, GateOptions};
-use crate::{exit, input, known, print_json, warn};
+use crate::{exit, input};
 
 const MOST_BYTES: u64 = 16 << 20;
-/// An agent runs the command anyway if its hook times out, which by default is after a minute.
-const MOST_PATIENCE: Duration = Duration::from_secs(45);
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -38,111 +34,34 @@ pub struct Args {
     options: GateOptions,
 }
 
-#[derive(Deserialize)]
-struct Payload {
-    session_id: Option<String>,
-    cwd: Option<String>,
-    tool_name: String,
-    #[serde(default)]
-    tool_input: Value,
-}
-
 pub fn run(mut args: Args) -> Result<u8> {
     let agent = Agent::named(BUILTIN, &args.name).map_err(exit::usage)?;
-    let hook = agent
-        .hook
-        .as_ref()
-        .ok_or_else(|| exit::usage(format!("{} has no such hook; use `gatectl run`", agent.name)))?;
+    let Some(hook) = &agent.hook else {
+        return Err(exit::usage(format!("{} has no such hook; use `gatectl run`", agent.name)));
+    };
     if args.install {
-        return config::install(hook, &config::entry(&agent, hook, &args.options)?);
+        return config::install(&agent.name, hook, &args.options);
     }
-    let is_device = |input: FileStat| SFlag::from_bits_truncate(input.st_mode) & SFlag::S_IFMT == SFlag::S_IFCHR;
-    if args.print_config || fstat(io::stdin()).is_ok_and(is_device) {
-        warn(format!("add this to {}, or let `gatectl hook {} --install` merge it", hook.config, agent.name));
-        writeln!(io::stdout(), "{:#}", json!({"hooks": {&hook.event: [config::entry(&agent, hook, &args.options)?]}}))?;
-        return Ok(exit::OK);
+    if args.print_config || is_input_a_device() {
+        return config::print(&agent.name, hook, &args.options);
     }
-    // A hook that fails lets the command run, so every failure has to be a denial.
-    let refusal = hook.deny.clone();
-    std::panic::set_hook(Box::new(move |panic| {
-        let _ = deny(&refusal, &Stop::failure(format!("the gate has a bug: {panic}")).text());
-        std::process::exit(exit::OK.into())
-    }));
     args.options.agent = Some(agent.name.clone());
-    let stop = input::whole("-".as_ref(), MOST_BYTES).and_then(|(_, bytes)| decide(hook, &bytes, args.options));
-    let stop = stop.unwrap_or_else(|error| Some(Stop::failure(format!("{error:#}")).text()));
-    stop.map_or(Ok(()), |message| deny(&hook.deny, &message))?;
-    Ok(exit::OK)
-}
-
-fn deny(template: &str, message: &str) -> io::Result<()> {
-    let reply = template.replace("\"REASON\"", &json!(message.trim_end()).to_string());
-    print_json(&serde_json::from_str::<Value>(&reply)?)
-}
-
-struct Asker {
-    this: ThisProcess,
-    session: Option<String>,
-}
-
-impl Caller for Asker {
-    fn run(&self) -> Option<String> {
-        self.this.run().or(self.session.clone())
-    }
-
-    fn interruption(&self) -> Option<Signal> {
-        self.this.interruption()
-    }
-
-    fn patience(&self, by_policy: Duration) -> (Duration, bool) {
-        (by_policy.min(MOST_PATIENCE), false)
+    let reply = Reply::begin(&hook.deny);
+    match answer(hook, args.options, reply) {
+        Ok(None) => reply.allow(),
+        Ok(Some(reason)) => reply.deny(&reason),
+        Err(error) => reply.fail(format!("{error:#}")),
     }
 }
 
-/// What the agent is told, if the command is not to run. An allowed one gets no reply, so its own checks still apply.
-fn decide(hook: &Hook, payload: &[u8], options: GateOptions) -> Result<Option<String>> {
-    let payload: Payload = serde_json::from_slice(payload).context("the hook's input cannot be read")?;
-    if payload.tool_name != hook.tool {
-        return Ok(None);
-    }
-    let line = match &payload.tool_input["command"] {
-        Value::String(line) => line.clone(),
-        words => text::quote_all(&Vec::<String>::deserialize(words).context("the hook's input has no command")?),
-    };
-    let line = text::from_bytes(line.as_bytes());
-    let own = hook.directory.iter().find_map(|key| payload.tool_input[key].as_str()).unwrap_or(".");
-    let session = payload.cwd.or_else(|| Machine.cwd());
-    let cwd = session.as_ref().and_then(|session| to_path(&path::join(session, own)).canonicalize().ok()).map(to_text);
-
-    let mut said = unnamed_file()?;
-    if let Some(result) =
-        handover::ask_for_line(&line, cwd.as_deref().unwrap_or_default(), std::os::fd::AsRawFd::as_raw_fd(&said))
-    {
-        let mut message = String::new();
-        said.rewind().and_then(|()| said.read_to_string(&mut message))?;
-        return Ok(result.err().map(|stop| message + &stop.text()));
-    }
-    // Inside a gate it is that gate which asks, so that the hook and the links share their grants.
-    let gate = match known::enclosing().filter(|_| known::is_inside_one()) {
-        Some(dir) => Gate::open(&dir, gates::BUILD)?,
-        None => {
-            // The workspace is the one that the agent was started in, wherever it has moved since.
-            let project = hook.project.iter().find_map(std::env::var_os).map(to_text).or(session);
-            let _ = project.map(|project| std::env::set_current_dir(to_path(&project)));
-            PlanOptions::from(options).plan()?.open_shared()?
-        }
-    };
-    let attempt =
-        Attempt { call: Call::new(Input::Line(&line), cwd.as_deref()), real: None, dropped: &[], via: Some("hook") };
-    let asker = Asker { this: ThisProcess::default(), session: payload.session_id };
-    let verdict = admit(&gate, &gate.rulebook()?, &Desk::of(&gate.settings), &asker, &attempt);
-    Ok(verdict.and_then(|verdict| verdict.result).err().map(|stop| stop.text()))
+fn is_input_a_device() -> bool {
+    fstat(io::stdin()).is_ok_and(|input| SFlag::from_bits_truncate(input.st_mode) & SFlag::S_IFMT == SFlag::S_IFCHR)
 }
 
-/// In memory where that can be, since an agent's sandbox may leave no directory writable.
-fn unnamed_file() -> std::io::Result<std::fs::File> {
-    #[cfg(target_os = "linux")]
-    return Ok(nix::sys::memfd::memfd_create("stop", nix::sys::memfd::MFdFlags::MFD_CLOEXEC)?.into());
-    #[cfg(not(target_os = "linux"))]
-    tempfile::tempfile()
+/// All that can take time happens in here, under the deadline.
+fn answer(hook: &Hook, options: GateOptions, reply: &'static Reply) -> Result<Option<String>> {
+    let transcript: &'static Transcript = Box::leak(Box::new(Transcript::new()?));
+    reply.keep_deadline(transcript).context("cannot start the hook's timer")?;
+    let (_, payload) = input::whole("-".as_ref(), MOST_BYTES)?;
+    decide::decide(hook, &payload, options, reply, transcript)
 }

@@ -4,12 +4,12 @@ use serde_json::{Value, json};
 
 use crate::support::{Ran, Run, Sandbox, built, request_id};
 
-fn payload(sandbox: &Sandbox, tool: &str, command: &str) -> String {
+pub fn payload(sandbox: &Sandbox, tool: &str, command: &str) -> String {
     json!({"session_id": "s1", "cwd": sandbox.workspace, "tool_name": tool, "tool_input": {"command": command}})
         .to_string()
 }
 
-fn reason(ran: Ran) -> String {
+pub fn reason(ran: Ran) -> String {
     let reply = ran.ok().json();
     let claude = &reply["hookSpecificOutput"];
     assert!(reply["decision"] == "deny" || claude["permissionDecision"] == "deny", "{reply}");
@@ -20,9 +20,8 @@ fn reason(ran: Ran) -> String {
 fn a_hook_judges_the_whole_line_and_fails_closed() {
     for (agent, tool) in [("claude", "Bash"), ("codex", "Bash"), ("gemini", "run_shell_command")] {
         let sandbox = Sandbox::new();
-        let hook = |options: &str, input: &str| {
-            sandbox.gatectl(&format!("hook {agent} {options}")).current_dir("/").feed(input.as_bytes())
-        };
+        let hook =
+            |options: &str, input: &str| sandbox.gatectl(&format!("hook {agent} {options}")).feed(input.as_bytes());
         let judge = |command: &str| hook("", &payload(&sandbox, tool, command));
         assert_eq!(judge("git status | grep x > out.txt").ok().out, "");
         assert_eq!(hook("", &payload(&sandbox, "Read", "")).ok().out, "");

@@ -3,6 +3,7 @@
 //! A destructive command or a forbidden address only ever goes to `gatectl check` or to a recording stand-in.
 
 mod agent_daemons;
+mod agent_moves;
 mod agents;
 mod approval;
 mod audit;
@@ -15,6 +16,7 @@ mod docs;
 mod failures;
 mod gates;
 mod git;
+mod hooks;
 mod install;
 mod layers;
 mod mcp;

@@ -1,0 +1,131 @@
+//! From what an agent sends its hook to the gate's answer.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use nix::sys::signal::Signal;
+use serde::Deserialize;
+use serde_json::Value;
+use shimgate_compile::Hook;
+use shimgate_engine::{Call, Input, path, text};
+use shimgate_gate::desk::Desk;
+use shimgate_gate::{Attempt, Caller, Gate, Machine, Stop, ThisProcess, admit, handover, to_path, to_text};
+
+use super::reply::Reply;
+use super::transcript::Transcript;
+use crate::gates::{self, PlanOptions};
+use crate::known;
+use crate::recipe::GateOptions;
+
+#[derive(Deserialize)]
+struct Payload {
+    session_id: Option<String>,
+    /// The model can choose this, so it only says where the command runs.
+    cwd: Option<String>,
+    tool_name: String,
+    #[serde(default)]
+    tool_input: Value,
+}
+
+impl Payload {
+    fn line(&self) -> Result<String> {
+        let line = match &self.tool_input["command"] {
+            Value::String(line) => line.clone(),
+            words => text::quote_all(&Vec::<String>::deserialize(words).context("the hook's input has no command")?),
+        };
+        ensure!(!line.contains('\0'), "the command holds a NUL, which no shell can be given");
+        Ok(text::from_bytes(line.as_bytes()))
+    }
+
+    /// The directory that the command will run in, if it exists.
+    fn directory(&self, hook: &Hook) -> Option<String> {
+        let start = self.cwd.clone().or_else(|| Machine.cwd())?;
+        let chosen = hook.directory.iter().find_map(|key| self.tool_input[key].as_str()).unwrap_or(".");
+        to_path(&path::join(&start, chosen)).canonicalize().ok().map(to_text)
+    }
+}
+
+/// The reason that the agent is given, if the command is not to run.
+pub fn decide(
+    hook: &Hook,
+    payload: &[u8],
+    options: GateOptions,
+    reply: &Reply,
+    transcript: &Transcript,
+) -> Result<Option<String>> {
+    let payload: Payload = serde_json::from_slice(payload).context("the hook's input cannot be read")?;
+    if payload.tool_name != hook.tool {
+        return Ok(None);
+    }
+    let line = payload.line()?;
+    let cwd = payload.directory(hook);
+    if let Some(answer) = handover::ask_for_line(&line, cwd.as_deref().unwrap_or_default(), transcript.descriptor()) {
+        return Ok(answer.err().map(|stop| reason(&transcript.read(), &stop)));
+    }
+    let gate = open_gate(hook, options)?;
+    let call = Call::new(Input::Line(&line), cwd.as_deref());
+    let attempt = Attempt { call, real: None, dropped: &[], via: Some("hook") };
+    let asker = Asker { this: ThisProcess::default(), session: payload.session_id, reply, transcript };
+    let verdict = admit(&gate, &gate.rulebook()?, &Desk::of(&gate.settings), &asker, &attempt);
+    Ok(verdict.and_then(|verdict| verdict.result).err().map(|stop| reason("", &stop)))
+}
+
+/// Inside a gate it is that gate which asks, so that the hook and the links share their grants.
+fn open_gate(hook: &Hook, options: GateOptions) -> Result<Gate> {
+    if let Some(dir) = known::enclosing()
+        && known::is_inside_one()
+    {
+        return Ok(Gate::open(&dir, gates::BUILD)?);
+    }
+    // The workspace is found from the current directory. An agent with no such variable starts its hook in the project.
+    if let Some(project) = hook.project.as_ref().and_then(std::env::var_os)
+        && !project.is_empty()
+    {
+        std::env::set_current_dir(&project)
+            .with_context(|| format!("cannot enter {}, where the agent was started", project.display()))?;
+    }
+    PlanOptions::from(options).plan()?.open_shared()
+}
+
+/// What a supervisor wrote and what the stop says. If both are blank, the status still gives a reason.
+fn reason(written: &str, stop: &Stop) -> String {
+    let told = format!("{written}{}", stop.text());
+    if !told.trim().is_empty() {
+        return told;
+    }
+    let advice = match stop.status {
+        Stop::NEEDS_APPROVAL => {
+            "this command needs approval. Ask the user to find it with `gatectl pending` and approve it, then retry it \
+             unchanged."
+        }
+        Stop::DENIED => "this command is denied. Do not look for a way around this; `gatectl log` tells the user why.",
+        _ => "the gate failed. Ask the user to run `gatectl doctor`.",
+    };
+    format!("shimgate: nothing ran: {advice}")
+}
+
+struct Asker<'a> {
+    this: ThisProcess,
+    session: Option<String>,
+    reply: &'a Reply,
+    transcript: &'a Transcript,
+}
+
+impl Caller for Asker<'_> {
+    fn run(&self) -> Option<String> {
+        self.this.run().or(self.session.clone())
+    }
+
+    fn tell(&self, line: &str) {
+        self.transcript.add(line);
+        self.this.tell(line);
+    }
+
+    fn interruption(&self) -> Option<Signal> {
+        self.this.interruption()
+    }
+
+    fn patience(&self, by_policy: Duration) -> (Duration, bool) {
+        (by_policy.min(self.reply.time_to_wait()), false)
+    }
+}
