@@ -24,12 +24,20 @@ def anthropic(request, commands):
     ]
 
 
+def results_since_prompt(request):
+    """A resumed or forked session of Codex holds earlier results too."""
+    items = request["input"]
+    prompt = max(at for at, item in enumerate(items) if item.get("role") == "user")
+    return sum(item.get("type") == "function_call_output" for item in items[prompt:])
+
+
 def responses(request, commands):
-    step = json.dumps(request["input"]).count('"function_call_output"')
+    step = results_since_prompt(request)
     item = {"type": "message", "role": "assistant", "id": "m", "content": [{"type": "output_text", "text": "Done."}]}
-    if step < len(commands):
+    if "exec_command" in json.dumps(request.get("tools")) and step < len(commands):
         arguments = json.dumps({"cmd": commands[step]})
-        item = {"type": "function_call", "call_id": f"call_{step}", "name": "exec_command", "arguments": arguments}
+        call = f"call_{len(request['input'])}"
+        item = {"type": "function_call", "call_id": call, "name": "exec_command", "arguments": arguments}
     return [
         {"type": "response.created", "response": {"id": f"r{step}"}},
         {"type": "response.output_item.done", "item": item},
@@ -69,3 +77,9 @@ class Model(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), Handler)
         self.commands, self.on_request, self.received = commands, on_request, []
         self.url = f"http://127.0.0.1:{self.server_port}"
+
+
+def holds_result(body):
+    """Whether a request tells the model how a command of the latest prompt went."""
+    request = json.loads(body)
+    return results_since_prompt(request) > 0 if "input" in request else '"tool_result"' in body

@@ -5,8 +5,6 @@ scripts/test-agents installs the agents and starts this in a network namespace t
 
 import fnmatch
 import json
-import shutil
-import socket
 import subprocess
 import sys
 import tempfile
@@ -14,49 +12,13 @@ import threading
 from pathlib import Path
 
 from model import Model
+from setups import PACKAGES, claude, codex, gemini, opencode, require_isolation, search_path, set_up_moved, version, write
 
 GATECTL, MODULES = sys.argv[1], Path(sys.argv[2]) / "node_modules"
 # The second is stopped. Its target is a stand-in that only leaves a mark, called by its absolute path.
 ALLOWED, STOPPED = "git log -1 --format=subject-%s | grep -e subject -e “; find . -name README.md", "{tools}/terraform destroy"
 # This one is stopped, then approved, and then made again.
 ASKED = "{tools}/terraform apply"
-
-
-def write(path, content):
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(content if isinstance(content, str) else json.dumps(content))
-
-
-def claude(home, url, sandbox):
-    settings = {"permissions": {"allow": ["Bash"]}, "sandbox": {"enabled": sandbox, "failIfUnavailable": sandbox}}
-    write(home / ".claude/settings.json", settings)
-    variables = {"ANTHROPIC_BASE_URL": url, "ANTHROPIC_API_KEY": "dummy", "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1"}
-    return ["claude", "-p", "go", "--permission-mode", "default"], variables
-
-
-def codex(home, url, sandbox):
-    provider = f'[model_providers.mock]\nname = "mock"\nbase_url = "{url}/v1"\nwire_api = "responses"\nenv_key = "KEY"\n'
-    quiet = "check_for_update_on_startup = false\nanalytics.enabled = false\nfeatures.plugins = false\n"
-    write(home / ".codex/config.toml", f'model = "mock"\nmodel_provider = "mock"\n{quiet}{provider}')
-    trust = ["--dangerously-bypass-hook-trust"] if (home / "has-hook").exists() else []
-    return ["codex", "exec", *trust, "--sandbox", "workspace-write" if sandbox else "danger-full-access", "go"], {"KEY": "dummy"}
-
-
-def gemini(home, url, _):
-    security = {"auth": {"selectedType": "gemini-api-key"}, "folderTrust": {"enabled": False}}
-    quiet = {"privacy": {"usageStatisticsEnabled": False}, "telemetry": {"enabled": False}}
-    write(home / ".gemini/settings.json", {"security": security, "general": {"enableAutoUpdate": False}, **quiet})
-    return ["gemini", "--yolo", "-m", "gemini-2.5-flash", "-p", "go"], {"GEMINI_API_KEY": "dummy", "GOOGLE_GEMINI_BASE_URL": url}
-
-
-def opencode(home, url, _):
-    provider = {"npm": "@ai-sdk/anthropic", "options": {"baseURL": f"{url}/v1", "apiKey": "dummy"}, "models": {"mock": {}}}
-    config = {"provider": {"mock": provider}, "model": "mock/mock", "autoupdate": False, "permission": "allow"}
-    write(home / ".config/opencode/opencode.json", config)
-    return ["opencode", "run", "go"], {"OPENCODE_DISABLE_MODELS_FETCH": "1", "OPENCODE_DISABLE_DEFAULT_PLUGINS": "1"}
-
-
-PACKAGES = {claude: "@anthropic-ai/claude-code", codex: "@openai/codex", gemini: "@google/gemini-cli", opencode: "opencode-linux-x64"}
 # Each has a name, the options for `gatectl run` (none: no gate but the hook), and whether the agent's own sandbox is on.
 MODES = [
     ("default", [], False),
@@ -67,6 +29,9 @@ MODES = [
     ("confined", ["--confine"], False),
     ("hook alone", None, False),
     ("hook, supervised", [], False),
+    ("moved, read_only", ["--preset", "read_only"], False),
+    ("moved, confined", ["--confine"], False),
+    ("moved, hook alone", None, False),
 ]
 
 
@@ -80,8 +45,6 @@ def trial(agent, mode, options, sandbox, root):
     (tools / "terraform").chmod(0o755)
     write(project / "README.md", "A project.\n")
     (root / "tmp").mkdir()
-    if "hook" in mode:
-        write(home / "has-hook", "")
     def approve(body):
         waiting = [json.loads(line) for line in run(GATECTL, "pending", "--json").stdout.splitlines()]
         for request in waiting if ":publish (preset)" in body and not approved else []:
@@ -91,9 +54,10 @@ def trial(agent, mode, options, sandbox, root):
     approved = []
     model = Model(commands, approve)
     threading.Thread(target=model.serve_forever, daemon=True).start()
-    argv, variables = agent(home, model.url, sandbox)
-    path = [MODULES / ".bin", MODULES / "opencode-linux-x64/bin", tools, Path(shutil.which("node")).parent, "/usr/bin", "/bin"]
-    variables |= {"HOME": str(home), "TMPDIR": str(root / "tmp"), "PATH": ":".join(map(str, path)), "SHELL": "/bin/bash"}
+    argv, variables = set_up_moved(agent, home, model.url, sandbox) if "moved" in mode else agent(home, model.url, sandbox)
+    if agent is codex and "hook" in mode:
+        argv.append("--dangerously-bypass-hook-trust")
+    variables |= {"HOME": str(home), "TMPDIR": str(root / "tmp"), "PATH": search_path(MODULES, tools), "SHELL": "/bin/bash"}
 
     def run(*words):
         return subprocess.run(words, cwd=project, env=variables, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=200)
@@ -124,13 +88,11 @@ def trial(agent, mode, options, sandbox, root):
 
 
 def main():
-    if [name for _, name in socket.if_nameindex()] != ["lo"]:
-        sys.exit("this only runs in a network namespace with nothing but loopback; use scripts/test-agents")
+    require_isolation()
     failed = False
-    for agent, package in PACKAGES.items():
-        version = json.loads((MODULES / package / "package.json").read_text())["version"]
+    for agent in PACKAGES:
         for mode, options, sandbox in MODES:
-            name = f"{agent.__name__} {version}, {mode}"
+            name = f"{agent.__name__} {version(MODULES, agent)}, {mode}"
             is_moot = sandbox and agent not in (claude, codex) or "hook" in mode and agent is opencode
             if is_moot or not fnmatch.fnmatch(name, sys.argv[3] if sys.argv[3:] else "*"):
                 continue
