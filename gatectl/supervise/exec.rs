@@ -27,6 +27,9 @@ use crate::launch;
 /// How long an exec may take before its process is expected to have stopped.
 const STOP_DEADLINE: Duration = Duration::from_secs(30);
 
+/// A hook denies by itself at 50 seconds, and its request is then withdrawn. This leaves it for the retry.
+const HOOK_PATIENCE: Duration = Duration::from_secs(42);
+
 pub struct Exec<'e> {
     supervisor: &'static Supervisor,
     gate: &'e Gate,
@@ -317,6 +320,11 @@ impl Held<'_> {
 }
 
 impl Caller for Held<'_> {
+    fn patience(&self, by_policy: Duration) -> (Duration, bool) {
+        let is_hook = self.descriptor != STANDARD_ERROR;
+        (if is_hook { by_policy.min(HOOK_PATIENCE) } else { by_policy }, false)
+    }
+
     fn earlier_approval(&self) -> Option<&Approval> {
         self.approval.as_ref()
     }

@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use nix::poll::{PollFd, PollFlags, poll};
 use shimgate_engine::Rulebook;
 use shimgate_gate::desk::Desk;
-use shimgate_gate::sys::seccomp::{self, Listener, Notice};
+use shimgate_gate::sys::seccomp::{Listener, Notice};
 use shimgate_gate::{Gate, Stop, process};
 
 use super::exec::Exec;
@@ -81,9 +81,7 @@ impl Supervisor {
         agent: u32,
         program: &str,
     ) -> io::Result<&'static Supervisor> {
-        if std::env::var_os("X_SYNC").is_some() {
-            listener.wake_on_callers_processor();
-        }
+        listener.wake_on_callers_processor();
         let supervisor = Box::leak(Box::new(Supervisor {
             listener,
             gate: Current::new(gate),
@@ -128,9 +126,6 @@ impl Supervisor {
     }
 
     fn work(&'static self) {
-        if std::env::var_os("X_SLICE").is_some() {
-            seccomp::ask_for_prompt_wakeups();
-        }
         let mut next = self.receive_until_turn();
         while let Some(first) = next {
             // What has been decoded of the catalog is kept for as long as the snapshot stays.

@@ -8,7 +8,7 @@ use serde_json::json;
 use shimgate_engine::{Entry, World, git_settings};
 use shimgate_gate::Machine;
 
-use crate::support::{Run, Sandbox, has_rule, in_checkout, samples, strictness};
+use crate::support::{Run, Sandbox, in_checkout, samples, strictness};
 
 /// The real machine, with other variables.
 struct WithVariables(BTreeMap<String, String>);
@@ -205,12 +205,12 @@ fn an_alias_is_found_wherever_git_finds_it() {
          ask     git -c help.autocorrect=immediate rset --hard
          typed   git -c help.autocorrect=1 psuh -f
          ask     git -c help.autocorrect=-1 latre
-         typed   git -c remote.origin.mirror=On push
-         typed   git -c remote.origin.mirror push
-         ask     git -c remote.origin.mirror=0 push
-         typed   git -c remote.origin.push=+refs/heads/*:refs/heads/* push origin main
-         typed   git -c remote.origin.push=:refs/heads/old push
-         ask     git -c remote.origin.push=+refs/heads/a:refs/heads/a push origin main
+         typed   GIT_CONFIG_PARAMETERS=\"'remote.origin.mirror=On'\" git push
+         typed   GIT_CONFIG_PARAMETERS=\"'remote.origin.mirror'=\" git push
+         ask     GIT_CONFIG_PARAMETERS=\"'remote.origin.mirror=0'\" git push
+         typed   GIT_CONFIG_PARAMETERS=\"'remote.origin.push=+refs/heads/*:refs/heads/*'\" git push origin main
+         typed   GIT_CONFIG_PARAMETERS=\"'remote.origin.push=:refs/heads/old'\" git push
+         ask     GIT_CONFIG_PARAMETERS=\"'remote.origin.push=+refs/heads/a:refs/heads/a'\" git push origin main
          run     git -c url.{TMP}/.pushInsteadOf=https://git.example.com/ push
          ask     git -c url.{TMP}/.pushInsteadOf=https://git.example.com/ -c remote.origin.pushurl=https://git.example.com/x push",
     );
@@ -282,19 +282,21 @@ fn rules_match_the_refs_that_git_really_updates() {
             && git push -q origin --all && git pack-refs --all && git branch -qD other && git checkout -q topic && git branch -qu origin/main";
         sandbox.sh(setup).arg(format).run().ok();
         sandbox.sh("git symbolic-ref refs/remotes/link refs/heads/main").run().ok();
-        let rules = BRANCHES.map(|name| format!("[[rule]]\nname = '{name}'\ndeny = 'git push origin {name}'\n"));
-        sandbox.user_policy(&rules.concat());
+
         let mut lines = Vec::from_iter(tails.map(|tail| format!("git push {tail}")));
         lines.extend(settings.iter().flat_map(|setting| tails.map(|tail| format!("git -c {setting} push {tail}"))));
         let argvs = Vec::from_iter(lines.iter().map(|line| Vec::from_iter(line.split_whitespace())));
-        let answers = sandbox.decide("", argvs.iter().map(|argv| json!({"argv": argv})));
+        let answers = BRANCHES.map(|name| {
+            sandbox.user_policy(&format!("[[rule]]\ndeny = 'git push origin {name}'"));
+            sandbox.decide("", argvs.iter().map(|argv| json!({"argv": argv})))
+        });
         let mut compared = 0;
-        for (argv, answer) in argvs.iter().zip(&answers) {
+        for (at, argv) in argvs.iter().enumerate() {
             let Some(mut expected) = real_updates(&sandbox, argv) else { continue };
             // A stopping rule also holds for the words as they are written.
             expected.extend(BRANCHES.iter().filter(|name| argv.contains(name)).map(|name| name.to_string()));
-            let stopped =
-                BTreeSet::from_iter(BRANCHES.iter().filter(|name| has_rule(answer, name)).map(|name| name.to_string()));
+            let denying = BRANCHES.iter().zip(&answers).filter(|(_, answers)| answers[at]["decision"] == "deny");
+            let stopped = BTreeSet::from_iter(denying.map(|(name, _)| name.to_string()));
             assert_eq!(stopped, expected, "{format}: {argv:?}");
             compared += 1;
         }
@@ -377,7 +379,8 @@ fn only_gits_own_ssh_passes_as_its_transport() {
     sandbox.sh("git remote set-url origin git@git.example.com:a.git").run().ok();
     for (level, ssh) in [("--no-supervise", "ssh"), ("--supervise", "ssh"), ("--supervise", "timeout 9 ssh")] {
         let mut push = sandbox.gatectl(&format!("run -q {level} -- git push origin main"));
-        push.env("GIT_SSH_COMMAND", ssh).env("GIT_SSH_VARIANT", "ssh").run();
+        let ran = push.env("GIT_SSH_COMMAND", ssh).env("GIT_SSH_VARIANT", "ssh").run();
+        assert!(!ran.err.contains("shimgate"), "{level} {ssh}: {}", ran.err);
     }
     assert_eq!(sandbox.stand_in_calls().iter().filter(|call| call.contains("git-receive-pack")).count(), 3);
     assert!(sandbox.calls().iter().all(|call| strictness(call) == 0));
@@ -391,4 +394,12 @@ fn the_index_is_read_once_for_any_number_of_directories() {
     let traced =
         crate::support::process::wrapped(&["strace", "-fe", "trace=openat"], check.arg("rm -r pk/*")).run().ok();
     assert_eq!(traced.err.matches("/.git/index").count(), 1);
+}
+
+#[test]
+fn an_example_that_only_holds_for_the_words_of_a_push_is_a_warning() {
+    let sandbox = Sandbox::new();
+    sandbox
+        .user_policy("[[rule]]\nallow = 'git push origin feature/*'\nnot_matches = 'git push origin main:feature/x'");
+    sandbox.gatectl("policy lint").run().ok().says("goes by the refs that git updates");
 }

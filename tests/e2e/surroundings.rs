@@ -152,7 +152,7 @@ fn nothing_that_is_printed_can_act_on_the_terminal() {
         let mut terminal = Terminal::start(&in_project(arguments));
         terminal.finish();
         let is_raw = terminal.screen.contains("d\x1b[31m") || terminal.screen.contains(['\u{9b}', '\u{202e}']);
-        assert!(!is_raw && terminal.screen.contains("[31m"), "{arguments}: {:?}", terminal.screen);
+        assert!(!is_raw && terminal.screen.contains(['\\', '\u{1b}']), "{arguments}: {:?}", terminal.screen);
     }
 }
 

@@ -2,6 +2,7 @@
 
 use shimgate_engine::catalog::Side;
 use shimgate_engine::policy::{Rule, Subject};
+use shimgate_engine::rules::PushReading;
 use shimgate_engine::{Call, Effect, Input, Layer, Level, Rulebook, judge, rules, split, text};
 
 use crate::conditions;
@@ -9,8 +10,14 @@ use crate::layer::{RuleSource, Texts};
 use crate::sample::Sample;
 use crate::source::{At, Error, Source, unknown};
 
-/// One rule for each command or effect that the table names.
-pub fn compile(book: &Rulebook, file: &Source, layer: Layer, table: &At<RuleSource>) -> Result<Vec<Rule>, Error> {
+pub struct CompiledTable {
+    /// One for each command or effect that the table names.
+    pub rules: Vec<Rule>,
+    /// Says so if one of its examples is wrong about the refs of a push.
+    pub warning: Option<String>,
+}
+
+pub fn compile(book: &Rulebook, file: &Source, layer: Layer, table: &At<RuleSource>) -> Result<CompiledTable, Error> {
     let source = &table.value;
     let outcomes = [
         (Level::Run, &source.allow, &source.allow_effect),
@@ -67,16 +74,22 @@ pub fn compile(book: &Rulebook, file: &Source, layer: Layer, table: &At<RuleSour
         conditions: conditions.clone(),
     };
     let compiled: Vec<Rule> = subjects.into_iter().map(rule).collect();
+    let mut warning = None;
     for (texts, expected, complaint) in
         [(&source.matches, true, "does not match"), (&source.not_matches, false, "matches")]
     {
         for (text, argv) in argvs(texts)? {
-            if compiled.iter().any(|rule| rules::takes_in(book, &Sample, rule, &argv)) != expected {
+            let holds =
+                |reading| compiled.iter().any(|rule| rules::takes_in(book, &Sample, rule, &argv, reading)) == expected;
+            if holds(PushReading::Refs) {
+                continue;
+            } else if !holds(PushReading::Words) {
                 return Err(file.error(&texts.span, format!("the rule {complaint} `{text}`")));
             }
+            warning = Some(format!("the rule {complaint} `{text}`, since it goes by the refs that git updates"));
         }
     }
-    Ok(compiled)
+    Ok(CompiledTable { rules: compiled, warning })
 }
 
 /// Says so if the rule is likely not to do what its author meant.

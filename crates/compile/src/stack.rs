@@ -124,9 +124,10 @@ pub fn compile(catalog: Table, setting: &Setting, world: &dyn World) -> Result<C
     let (book, mut all_rules) = (open(&without_rules, catalog)?, Vec::new());
     for (file, source) in &layers {
         for written in &source.rule {
-            for rule in rule::compile(&book, &file.source, file.layer, written)? {
+            let compiled = rule::compile(&book, &file.source, file.layer, written)?;
+            for rule in compiled.rules {
                 let ignored = !file.trusted && rule.level == Level::Run;
-                let warning = rule::warning(&book, &rule);
+                let warning = compiled.warning.clone().or_else(|| rule::warning(&book, &rule));
                 origins.push(Origin {
                     key: "rule".into(),
                     value: rules::describe(&rule),

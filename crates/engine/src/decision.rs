@@ -11,8 +11,8 @@ use crate::word::Word;
 pub(crate) enum Cause {
     /// An option, by all of its spellings.
     Option(String),
-    /// The catalog's pattern that a value or an operand fits.
-    Pattern(String),
+    /// A value or an operand that fits this list of the catalog's patterns.
+    Value(Vec<String>),
     /// The tool's own configuration, which no rule can spell.
     Configuration,
 }

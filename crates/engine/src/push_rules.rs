@@ -34,7 +34,8 @@ fn may_update(spelled: &str, update: &Update) -> bool {
 
 fn surely_updates(spelled: &str, update: &Update) -> bool {
     let refspec = Refspec::parse(spelled);
-    if spelled == "*" {
+    let covers_many = update.written.text.contains('*') || update.written.text == ":";
+    if spelled == "*" || covers_many && spelled == pattern::escape(&update.written.text) {
         return true;
     } else if update.written.is_unread() || refspec.is_of_head() && refspec.destination.is_none() {
         // A word that is not known yet meets the gate later. `HEAD` in a rule stands for whichever branch is current.
@@ -59,8 +60,9 @@ pub(crate) fn surely_fits(shape: &Shape, refspecs: &[String], push: &Push) -> bo
         shape.options.iter().any(|(names, _)| names.split('|').any(|name| name == update.written.text))
     };
     let is_spelled = |update: &Update| refspecs.iter().any(|spelled| surely_updates(spelled, update));
-    let is_used =
-        |spelled: &String| spelled == "*" || push.updates.iter().any(|update| surely_updates(spelled, update));
+    let is_used = |spelled: &String| {
+        spelled == "*" || spelled == "tag" || push.updates.iter().any(|update| surely_updates(spelled, update))
+    };
     push.updates.iter().all(|update| is_by_option(update) || is_spelled(update)) && refspecs.iter().all(is_used)
 }
 

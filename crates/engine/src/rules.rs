@@ -124,10 +124,22 @@ pub fn spell(book: &Rulebook, world: &dyn World, argv: Vec<String>) -> Result<Sp
     Ok(Spelling { argv, chain })
 }
 
+/// What a rule about `git push` is held against.
+#[derive(Clone, Copy, PartialEq)]
+pub enum PushReading {
+    /// The refs that it updates, as every decision does.
+    Refs,
+    /// Its words, which the examples in a policy of version 0.1 may rely on.
+    Words,
+}
+
 /// Whether `rule` takes in the command `argv`, whoever runs it and whenever. An allow rule has to cover all of it.
-pub fn takes_in(book: &Rulebook, world: &dyn World, rule: &Rule, argv: &[String]) -> bool {
+pub fn takes_in(book: &Rulebook, world: &dyn World, rule: &Rule, argv: &[String], reading: PushReading) -> bool {
     let call = Call::new(Input::Argv(argv), Some(&book.policy.places.workspace));
-    let analysis = Analysis::of(book, world, call, side_of(book, argv.first().map_or("", String::as_str)));
+    let mut analysis = Analysis::of(book, world, call, side_of(book, argv.first().map_or("", String::as_str)));
+    if reading == PushReading::Words {
+        analysis.invocations.iter_mut().for_each(|invocation| invocation.push = None);
+    }
     let mut matcher = Matcher { analysis: &analysis, call, matched: Vec::new(), by_effect: BTreeMap::new() };
     let Conditions { devices, packages, targets, is_exact, .. } = rule.conditions.clone();
     let rule = Rule {

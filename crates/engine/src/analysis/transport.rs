@@ -3,7 +3,8 @@
 use super::Step;
 use crate::catalog::{Deed, Placed, Role, Side};
 use crate::effect::Effect;
-use crate::{shell, word};
+use crate::shell;
+use crate::word::{self, Word};
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum RemoteCommand {
@@ -34,7 +35,10 @@ impl Step<'_, '_> {
             return RemoteCommand::Other;
         };
         let command = word::join(self.parsed.operands.get(at..).unwrap_or_default());
-        if !command.is_literal() || !shell::read(&command.text, shell::Dialect::Bash).syntax.is_empty() {
+        if self.parsed.operands.iter().any(Word::is_unread) && self.is_started_by("git") {
+            // git gives `core.sshCommand` to a shell, with `"$@"` after it. That `ssh` meets the gate with its real words.
+            return RemoteCommand::Carried;
+        } else if !command.is_literal() || !shell::read(&command.text, shell::Dialect::Bash).syntax.is_empty() {
             return RemoteCommand::Other;
         }
         let words = shell::split(&command.text).unwrap_or_default();

@@ -31,6 +31,10 @@ fn first_fit<'p>(patterns: &'p [ValuePattern], word: &Word, lowers: bool) -> Opt
     patterns.iter().find_map(fit).filter(|(own, _)| !own.negated)
 }
 
+fn fitting(patterns: &[ValuePattern]) -> Cause {
+    Cause::Value(patterns.iter().map(|own| own.pattern.clone()).collect())
+}
+
 /// `rule` belongs to the entry at `level` of `parsed`.
 pub(super) fn holds(rule: &When, parsed: &Parsed, level: usize) -> Option<Held> {
     let (mut held, lowers) = (Held::default(), rule.lowers());
@@ -63,7 +67,7 @@ pub(super) fn holds(rule: &When, parsed: &Parsed, level: usize) -> Option<Held> 
                 held.argument.get_or_insert_with(|| given.name().trim_end_matches('*').to_owned());
             } else if let Some((fit, taken)) = first_fit(&rule.value, given.values.first().unwrap_or(&absent), lowers) {
                 held.argument.get_or_insert_with(|| given.name().trim_end_matches('*').to_owned());
-                held.causes.extend([cause, Cause::Pattern(fit.pattern.clone())]);
+                held.causes.extend([cause, fitting(&rule.value)]);
                 held.captures.extend(fit.capture.map(|(_, role)| (role, taken, false)));
             } else if lowers {
                 // Tools differ on which of several values wins, so each has to be the mild one.
@@ -79,13 +83,14 @@ pub(super) fn holds(rule: &When, parsed: &Parsed, level: usize) -> Option<Held> 
         for operand in tested {
             if let Some((fit, taken)) = first_fit(&rule.operand, operand, lowers) {
                 first.get_or_insert(operand);
-                held.causes.push(Cause::Pattern(fit.pattern.clone()));
+
                 held.captures.extend(fit.capture.map(|(_, role)| (role, taken, true)));
             } else if lowers {
                 return None;
             }
         }
         held.argument.get_or_insert(first?.text.clone());
+        held.causes.push(fitting(&rule.operand));
     }
     held.causes.extend(parsed.given(level, &rule.with).map(|given| Cause::Option(given.opt().names.clone())));
     held.causes.dedup();

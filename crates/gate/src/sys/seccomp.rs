@@ -174,6 +174,8 @@ impl Listener {
         unsafe { libc::ioctl(self.descriptor.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_ID_VALID, &notice.id) == 0 }
     }
 
+    /// Has a notice received at once, in its caller's place, which leaves a signal less time to interrupt it. Before
+    /// Linux 6.6 this does nothing.
     pub fn wake_on_callers_processor(&self) {
         const SET_FLAGS: libc::Ioctl = 0x4008_2104;
         // SAFETY: the request takes only a number.
@@ -212,23 +214,6 @@ impl Listener {
 impl AsFd for Listener {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.descriptor.as_fd()
-    }
-}
-
-/// Asks for the shortest time slice for this thread, with which the scheduler of Linux 6.12 and later runs it as soon as
-/// it wakes. It gets no more of the processor by that, and so needs no privilege.
-pub fn ask_for_prompt_wakeups() {
-    const KEEP_POLICY: u64 = 0x08;
-    // SAFETY: the structure is plain numbers, and the last call only reads it.
-    unsafe {
-        let attributes = libc::sched_attr {
-            size: size_of::<libc::sched_attr>() as u32,
-            sched_flags: KEEP_POLICY,
-            sched_nice: libc::getpriority(libc::PRIO_PROCESS, 0),
-            sched_runtime: 100_000,
-            ..std::mem::zeroed()
-        };
-        libc::syscall(libc::SYS_sched_setattr, 0, &attributes, 0);
     }
 }
 
