@@ -26,12 +26,10 @@ fn main() -> ExitCode {
 
 /// A hash of the shim's source. A snapshot is only read by a shim of the build that it was written for.
 fn build_id() -> io::Result<u64> {
-    let (mut pending, mut hasher) = (
-        ["shim", "crates/engine/src", "crates/gate/src", "crates/audit/src", "crates/redact/src"]
-            .map(PathBuf::from)
-            .to_vec(),
-        DefaultHasher::new(),
-    );
+    let mut pending = ["shim", "crates/engine/src", "crates/gate/src", "crates/audit/src", "crates/redact/src"]
+        .map(PathBuf::from)
+        .to_vec();
+    let mut hasher = DefaultHasher::new();
     pending.iter().for_each(|path| println!("cargo::rerun-if-changed={}", path.display()));
     while let Some(path) = pending.pop() {
         if path.is_dir() {

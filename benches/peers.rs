@@ -13,7 +13,9 @@ const ROUNDS: usize = 15;
 fn main() {
     let bench = Bench::new();
     let path = |name: &str| bench.path(name).display().to_string();
-    let (launch, tool, socket) = (path("launch"), path("tools/git"), path("socket"));
+    let launch = path("launch");
+    let tool = path("tools/git");
+    let socket = path("socket");
     symlink("/usr/bin/true", &tool).expect("a link");
     succeed(bench.gatectl().args(["keygen", &path("key")]));
     let daemon = Daemon::start(bench.gatectl().args(["serve", "--socket", &socket])).expect("the daemon starts");
@@ -75,7 +77,8 @@ fn main() {
         run
     };
     let times = common::rounds(&mut [crowd(&["--server", &socket]), crowd(&[])], 3, common::Clock::Wall);
-    let (cost, memory) = (ratio(&times[0], &times[1]), peak_memory(daemon.0.id()));
+    let cost = ratio(&times[0], &times[1]);
+    let memory = peak_memory(daemon.0.id());
     println!(
         "\n64 parallel callers through `serve` take {cost:.2} times as long as without it; it needs {memory:.1} MB"
     );

@@ -48,7 +48,8 @@ impl Session {
 
     /// The next line that `script` prints.
     fn ask(&mut self, script: &str) -> String {
-        let (input, mut line) = (self.shell.0.stdin.as_mut().expect("a pipe"), String::new());
+        let input = self.shell.0.stdin.as_mut().expect("a pipe");
+        let mut line = String::new();
         input.write_all(format!("{script}\n").as_bytes()).expect("the shell reads");
         self.statuses.read_line(&mut line).map(|_| line.trim().to_owned()).expect("the shell answers")
     }
@@ -85,8 +86,8 @@ fn main() {
     println!("`gatectl exec --json` of a command that floods both streams needs {:.1} MB", bench.memory(&flood));
 
     let judge = |count: usize| {
-        let (file, plan) =
-            (bench.path(&format!("{count}.json")), json!({"actions": vec![json!({"cmd": "git -C . status"}); count]}));
+        let file = bench.path(&format!("{count}.json"));
+        let plan = json!({"actions": vec![json!({"cmd": "git -C . status"}); count]});
         std::fs::write(&file, plan.to_string()).expect("a plan");
         let mut command = bench.gatectl();
         command.args(["plan", "--dry-run"]).arg(file);

@@ -11,7 +11,7 @@ use shimgate_audit::{Link, Log, Redactor, Verifier};
 use shimgate_compile::examples::sample_setting;
 use shimgate_compile::{Builtin, Compiled, LayerFile, Sample, Setting, Source, compile};
 use shimgate_engine::table::Table;
-use shimgate_engine::{Call, Decision, Input, Layer, Level, Rulebook, Way, judge, submitted, text};
+use shimgate_engine::{Action, Call, Decision, Entrance, Layer, Level, Rulebook, judge, submitted, text};
 use shimgate_gate::{Gate, Settings, layout, snapshot};
 
 pub type Target = fn(&[u8]);
@@ -44,14 +44,14 @@ fn compiled(policy: &str) -> Option<Compiled> {
     compile(Table(&BUILTIN.table), &Setting { layers, ..sample_setting() }, &Sample).ok()
 }
 
-fn decide_by(book: &Rulebook, input: Input, way: Way) -> Option<Decision> {
-    let decision = judge(book, &Sample, Call { input, cwd: Some(&book.policy.places.workspace), way }).ok()?;
+fn decide_by(book: &Rulebook, input: Action, entrance: Entrance) -> Option<Decision> {
+    let decision = judge(book, &Sample, Call::new(input, Some(&book.policy.places.workspace), entrance)).ok()?;
     assert!(decision.reasons[0].level >= decision.level && decision.risk <= 100);
     Some(decision)
 }
 
-fn decide(policy: &Compiled, input: Input) -> Decision {
-    decide_by(&policy.open(Table(&BUILTIN.table)).unwrap(), input, Way::Link).unwrap()
+fn decide(policy: &Compiled, input: Action) -> Decision {
+    decide_by(&policy.open(Table(&BUILTIN.table)).unwrap(), input, Entrance::Link).unwrap()
 }
 
 fn words(bytes: &[u8]) -> Vec<String> {
@@ -64,22 +64,22 @@ fn after(start: &str, rest: &[String]) -> Vec<String> {
 
 fn argv(bytes: &[u8]) {
     let argv = words(bytes);
-    let decision = decide(&PLAIN, Input::Argv(&argv));
+    let decision = decide(&PLAIN, Action::Exec(&argv));
     serde_json::to_vec(&decision).unwrap();
     let redactor = Redactor::new(&argv, &decision.secrets);
     assert!(argv.iter().all(|word| !text::quote(&redactor.apply(word)).chars().any(text::deceives)));
 }
 
 fn shell(bytes: &[u8]) {
-    decide(&PLAIN, Input::Line(&text::from_bytes(bytes)));
+    decide(&PLAIN, Action::Shell(&text::from_bytes(bytes)));
 }
 
 /// In `quote` mode, whatever is accepted is one command of exactly the words that were given.
 fn device(bytes: &[u8]) {
     let words = words(bytes);
     for route in ["adb shell echo", "adb exec-out echo", "hdc shell echo"] {
-        decide(&PLAIN, Input::Argv(&after(route.trim_end_matches(" echo"), &words)));
-        let quoted = decide(&QUOTING, Input::Argv(&after(route, &words)));
+        decide(&PLAIN, Action::Exec(&after(route.trim_end_matches(" echo"), &words)));
+        let quoted = decide(&QUOTING, Action::Exec(&after(route, &words)));
         if let Some(device) = quoted.device.filter(|_| quoted.level != Level::Deny) {
             assert_eq!(device.commands, [after("echo", &words)]);
         }
@@ -88,20 +88,21 @@ fn device(bytes: &[u8]) {
 
 fn network(bytes: &[u8]) {
     for tool in ["curl", "curl x --resolve", "curl x --connect-to", "ssh", "scp a", "git clone", "nc", "adb -H"] {
-        decide(&PLAIN, Input::Argv(&after(tool, &[text::from_bytes(bytes).replace('\0', "")])));
+        decide(&PLAIN, Action::Exec(&after(tool, &[text::from_bytes(bytes).replace('\0', "")])));
     }
 }
 
 fn policy(bytes: &[u8]) {
     if let Some(policy) = compiled(&String::from_utf8_lossy(bytes)) {
-        decide(&policy, Input::Line("git push origin a; curl example.com; adb shell pm clear a; cat ../a"));
-        assert_eq!(decide(&policy, Input::Line("date -r a")).level, Level::Deny);
+        decide(&policy, Action::Shell("git push origin a; curl example.com; adb shell pm clear a; cat ../a"));
+        assert_eq!(decide(&policy, Action::Shell("date -r a")).level, Level::Deny);
     }
 }
 
 /// `original`, with a byte changed for each three of `edits`, and cut by a last one.
 fn edited(original: &[u8], edits: &[u8]) -> Vec<u8> {
-    let (mut bytes, (changes, cut)) = (original.to_vec(), edits.as_chunks());
+    let mut bytes = original.to_vec();
+    let (changes, cut) = edits.as_chunks();
     for &[high, low, change] in changes {
         bytes[usize::from(u16::from_be_bytes([high, low])) % original.len()] ^= change;
     }
@@ -111,10 +112,10 @@ fn edited(original: &[u8], edits: &[u8]) -> Vec<u8> {
 
 /// Damage is noticed, or changes no decision.
 fn snapshot(bytes: &[u8]) {
-    let line = Input::Line("git push origin a; git push origin b; adb shell pm clear com.b; curl github.com");
+    let line = Action::Shell("git push origin a; git push origin b; adb shell pm clear com.b; curl github.com");
     let table = edited(&PLAIN.table, bytes);
     let book = Rulebook::open(Table(&table), Table(&BUILTIN.table));
-    if let Some(decision) = book.ok().and_then(|book| decide_by(&book, line, Way::Link)) {
+    if let Some(decision) = book.ok().and_then(|book| decide_by(&book, line, Entrance::Link)) {
         assert_eq!(decision.reasons, decide(&PLAIN, line).reasons);
     }
     let (start, end) = snapshot::encode(1, 1, &Settings::default(), Table(&PLAIN.table), Table(&PLAIN.table));
@@ -136,10 +137,10 @@ fn plan(bytes: &[u8]) {
             Ok(argv) if argv.concat().chars().any(text::deceives) => {}
             Ok(argv) => {
                 assert_eq!(submitted::split(&text::quote_all(&argv), false).as_ref(), Ok(&argv));
-                decide_by(&book, Input::Argv(&argv), Way::Submitted);
+                decide_by(&book, Action::Exec(&argv), Entrance::Exec);
             }
             Err(error) => assert_eq!(
-                decide_by(&book, Input::Unsplit(&command, &error), Way::Submitted).unwrap().level,
+                decide_by(&book, Action::Unsplit(&command, &error), Entrance::Exec).unwrap().level,
                 Level::Deny
             ),
         }

@@ -9,7 +9,7 @@ use shimgate_engine::catalog::Side;
 use shimgate_engine::table::Table;
 
 use crate::exit;
-use crate::recipe::BUILTIN;
+use crate::policy_spec::BUILTIN;
 
 #[derive(clap::Subcommand)]
 pub enum Command {

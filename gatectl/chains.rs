@@ -9,9 +9,9 @@ use shimgate_audit::{Link, Opened, Part, open_chain};
 use shimgate_gate::to_path;
 
 use crate::exit;
-use crate::gates::Plan;
+use crate::gates::GateSpec;
 use crate::homes::Homes;
-use crate::known;
+use crate::registry;
 
 pub type Reader = Box<dyn Read + Send>;
 
@@ -59,9 +59,12 @@ fn decompressed(file: Reader) -> io::Result<Reader> {
 
 /// The log of the gate that this runs in, or else the user's own.
 pub fn default_log(is_keyed: bool) -> Result<PathBuf> {
-    if let Some(plan) = known::enclosing().and_then(|dir| Plan::read(&dir).ok()) {
-        ensure!(plan.recipe.server.is_none(), "this gate's log is held by `gatectl serve`; name it, as that account");
-        return Ok(to_path(&plan.recipe.log));
+    if let Some(spec) = registry::enclosing().and_then(|dir| GateSpec::read(&dir).ok()) {
+        ensure!(
+            spec.policy_spec.server.is_none(),
+            "this gate's log is held by `gatectl serve`; name it, as that account"
+        );
+        return Ok(to_path(&spec.policy_spec.log));
     }
     let homes = Homes::find()?;
     let has_only_keyed = !to_path(&homes.log(false)).exists() && to_path(&homes.log(true)).exists();

@@ -8,16 +8,16 @@ use anyhow::Result;
 use serde::Deserialize;
 use shimgate_compile::Builtin;
 use shimgate_engine::table::Table;
-use shimgate_engine::{Call, Decision, Input, Rulebook, judge, text};
+use shimgate_engine::{Action, Call, Decision, Entrance, Rulebook, judge, text};
 use shimgate_gate::explain::{self, shown};
 use shimgate_gate::{Gate, Machine, to_text};
 
 use crate::exit::{self, Status};
 use crate::gates;
 use crate::input::Lines;
-use crate::known;
 use crate::output::write_json;
-use crate::recipe::{BUILTIN, GateOptions};
+use crate::policy_spec::{BUILTIN, GateOptions};
+use crate::registry;
 
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("input").required(true).args(["argv", "line", "batch"]))]
@@ -45,13 +45,13 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<u8> {
-    let enclosing = known::enclosing().filter(|_| args.options == GateOptions::default() && args.catalog.is_none());
+    let enclosing = registry::enclosing().filter(|_| args.options == GateOptions::default() && args.catalog.is_none());
     if let Some(dir) = args.gate.clone().or(enclosing) {
         return check(&Gate::open(&dir, gates::BUILD)?.rulebook()?, &args);
     }
     let trial = args.catalog.as_deref().map(Builtin::compile).transpose()?;
     let catalog = trial.as_ref().map_or(BUILTIN, |trial| Table(&trial.table));
-    let compiled = args.options.recipe()?.compile(catalog, None)?;
+    let compiled = args.options.policy_spec()?.compile(catalog, None)?;
     check(&compiled.open(catalog)?, &args)
 }
 
@@ -60,9 +60,10 @@ fn check(book: &Rulebook, args: &Args) -> Result<u8> {
     if let Some(path) = &args.batch {
         return batch(book, cwd.as_deref(), path);
     }
-    let (line, argv) = (args.line.as_ref().map(to_text), Vec::from_iter(args.argv.iter().map(to_text)));
-    let input = line.as_deref().map_or(Input::Argv(&argv), Input::Line);
-    let decision = judge(book, &Machine, Call::new(input, cwd.as_deref()))?;
+    let line = args.line.as_ref().map(to_text);
+    let argv = Vec::from_iter(args.argv.iter().map(to_text));
+    let input = line.as_deref().map_or(Action::Exec(&argv), Action::Shell);
+    let decision = judge(book, &Machine, Call::new(input, cwd.as_deref(), Entrance::Link))?;
     let mut out = io::stdout().lock();
     if args.json {
         write_json(&mut out, &decision)?;
@@ -102,7 +103,8 @@ struct Row {
 }
 
 fn batch(book: &Rulebook, cwd: Option<&str>, path: &Path) -> Result<u8> {
-    let (mut lines, mut out) = (Lines::open(path)?, BufWriter::with_capacity(1 << 16, io::stdout().lock()));
+    let mut lines = Lines::open(path)?;
+    let mut out = BufWriter::with_capacity(1 << 16, io::stdout().lock());
     while let Some(line) = lines.next()? {
         let malformed = |problem: String| Status(exit::BAD_JSON, format!("{}: {problem}", lines.place()));
         if !line.is_empty() {
@@ -110,11 +112,13 @@ fn batch(book: &Rulebook, cwd: Option<&str>, path: &Path) -> Result<u8> {
                 serde_json::from_slice(&line).map_err(|error| malformed(error.to_string().replace("line 1 ", "")))?;
             let lossless = |text: &String| text::from_bytes(text.as_bytes());
             let decision = match row {
-                Row { argv: Some(argv), line: None } if !argv.is_empty() => {
-                    judge(book, &Machine, Call::new(Input::Argv(&Vec::from_iter(argv.iter().map(lossless))), cwd))
-                }
+                Row { argv: Some(argv), line: None } if !argv.is_empty() => judge(
+                    book,
+                    &Machine,
+                    Call::new(Action::Exec(&Vec::from_iter(argv.iter().map(lossless))), cwd, Entrance::Link),
+                ),
                 Row { argv: None, line: Some(line) } => {
-                    judge(book, &Machine, Call::new(Input::Line(&lossless(&line)), cwd))
+                    judge(book, &Machine, Call::new(Action::Shell(&lossless(&line)), cwd, Entrance::Link))
                 }
                 _ => {
                     return Err(malformed(

@@ -7,7 +7,7 @@ use anyhow::{Result, bail};
 use shimgate_compile::{Agent, Daemon};
 use shimgate_gate::{Variables, to_text};
 
-use crate::recipe::BUILTIN;
+use crate::policy_spec::BUILTIN;
 use crate::warn;
 
 /// The value that this process has for the daemon's variable.

@@ -34,6 +34,6 @@ pub fn replace(path: &Path, bytes: &[u8], mode: u32) -> Result<()> {
 
 /// `path`, absolute and with its links resolved. It need not exist.
 pub fn real(path: &Path) -> Result<PathBuf> {
-    let absolute = crate::recipe::absolute(path)?;
+    let absolute = crate::policy_spec::absolute(path)?;
     Ok(shimgate_gate::to_path(&shimgate_engine::path::Files::new(&shimgate_gate::Machine).real(&absolute)))
 }

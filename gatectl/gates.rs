@@ -17,16 +17,16 @@ use shimgate_compile::Compiled;
 use shimgate_engine::table::Table;
 use shimgate_gate::{Gate, LogPlace, Settings, Variables, layout, snapshot, to_path, to_text};
 
-use crate::recipe::{BUILTIN, GateOptions, Recipe, absolute};
-use crate::{files, known, links, sdk, unused, warn};
+use crate::policy_spec::{BUILTIN, GateOptions, PolicySpec, absolute};
+use crate::{files, links, registry, sdk, unused, warn};
 
 pub const BUILD: u64 = include!(concat!(env!("OUT_DIR"), "/build"));
 /// What a gate was made from. Unlike the snapshot, every release can read it.
-pub const PLAN: &str = "gate.json";
-const PLAN_VERSION: u32 = 1;
+pub const SPEC: &str = "gate.json";
+const SPEC_VERSION: u32 = 1;
 
 #[derive(clap::Args, Default)]
-pub struct PlanOptions {
+pub struct SpecOptions {
     /// Link only these tools, for use in front of an ordinary PATH
     #[arg(long, value_name = "A,B", value_delimiter = ',', value_parser = tool_name)]
     tools: Option<Vec<String>>,
@@ -43,9 +43,9 @@ pub struct PlanOptions {
     gate: GateOptions,
 }
 
-impl From<GateOptions> for PlanOptions {
-    fn from(gate: GateOptions) -> PlanOptions {
-        PlanOptions { gate, ..PlanOptions::default() }
+impl From<GateOptions> for SpecOptions {
+    fn from(gate: GateOptions) -> SpecOptions {
+        SpecOptions { gate, ..SpecOptions::default() }
     }
 }
 
@@ -59,9 +59,10 @@ fn tool_name(name: &str) -> Result<String, &'static str> {
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct Plan {
+pub struct GateSpec {
     version: u32,
-    pub recipe: Recipe,
+    #[serde(rename = "recipe")]
+    pub policy_spec: PolicySpec,
     pub real_path: Vec<String>,
     pub tools: Option<Vec<String>>,
     pub except: Vec<String>,
@@ -72,18 +73,18 @@ pub struct Plan {
     pub is_supervised: bool,
 }
 
-impl PlanOptions {
-    pub fn plan(&self) -> Result<Plan> {
+impl SpecOptions {
+    pub fn spec(&self) -> Result<GateSpec> {
         let mut real_path: Vec<String> = Vec::new();
-        for directory in known::search_path().into_iter().filter(|directory| !directory.as_os_str().is_empty()) {
+        for directory in registry::search_path().into_iter().filter(|directory| !directory.as_os_str().is_empty()) {
             let directory = absolute(&directory.components().collect::<PathBuf>())?;
             real_path.extend(Some(directory).filter(|directory| !real_path.contains(directory)));
         }
         ensure!(!real_path.is_empty(), "PATH is empty, so there are no tools to gate");
         let android_sdk = self.android_sdk.as_deref().map(sdk::locate).transpose()?;
-        Ok(Plan {
-            version: PLAN_VERSION,
-            recipe: self.gate.recipe()?,
+        Ok(GateSpec {
+            version: SPEC_VERSION,
+            policy_spec: self.gate.policy_spec()?,
             real_path,
             tools: self.tools.clone(),
             except: self.except.clone(),
@@ -94,18 +95,18 @@ impl PlanOptions {
     }
 }
 
-impl Plan {
-    pub fn read(dir: &Path) -> Result<Plan> {
-        let bytes = fs::read(dir.join(PLAN)).with_context(|| format!("{} is not a gate", dir.display()))?;
-        let plan: Plan = serde_json::from_slice(&bytes)
-            .with_context(|| format!("{} is damaged; make the gate again", dir.join(PLAN).display()))?;
-        ensure!(plan.version <= PLAN_VERSION, "{} was made by a later version of shimgate", dir.display());
-        Ok(plan)
+impl GateSpec {
+    pub fn read(dir: &Path) -> Result<GateSpec> {
+        let bytes = fs::read(dir.join(SPEC)).with_context(|| format!("{} is not a gate", dir.display()))?;
+        let spec: GateSpec = serde_json::from_slice(&bytes)
+            .with_context(|| format!("{} is damaged; make the gate again", dir.join(SPEC).display()))?;
+        ensure!(spec.version <= SPEC_VERSION, "{} was made by a later version of shimgate", dir.display());
+        Ok(spec)
     }
 
     /// The same for the same workspace, options and real PATH, since `configure` and CMake remember where tools were.
     fn shared_dir(&self) -> Result<PathBuf> {
-        Ok(to_path(&self.recipe.homes.gates()).join(short_hash(&serde_json::to_vec(self)?)))
+        Ok(to_path(&self.policy_spec.homes.gates()).join(short_hash(&serde_json::to_vec(self)?)))
     }
 
     /// Makes the gate, or brings it up to date. A policy that does not compile changes nothing.
@@ -113,7 +114,7 @@ impl Plan {
         let dir = &files::real(dir)?;
         let bin = dir.join(layout::BIN);
         self.real_path.retain(|directory| to_path(directory).canonicalize().ok().as_ref() != Some(&bin));
-        let compiled = self.recipe.compile(BUILTIN, Some(&to_text(dir)))?;
+        let compiled = self.policy_spec.compile(BUILTIN, Some(&to_text(dir)))?;
         let settings = self.settings(&compiled);
         if settings.server.is_none() {
             prepare_log(&settings.log)?;
@@ -125,10 +126,10 @@ impl Plan {
         let _lock = Lock::patiently(File::open(dir)?).with_context(|| format!("cannot lock {}", dir.display()))?;
         let shim = stage_shim(dir)?;
         let snapshot = stage_snapshot(dir, &settings, Table(&compiled.table))?;
-        let plan = serde_json::to_vec_pretty(self)?;
-        let has_mode = dir.join(PLAN).metadata().is_ok_and(|old| old.mode() & 0o7777 == snapshot::MODE);
-        if !has_mode || !fs::read(dir.join(PLAN)).is_ok_and(|old| old == plan) {
-            files::replace(&dir.join(PLAN), &plan, snapshot::MODE)?;
+        let spec = serde_json::to_vec_pretty(self)?;
+        let has_mode = dir.join(SPEC).metadata().is_ok_and(|old| old.mode() & 0o7777 == snapshot::MODE);
+        if !has_mode || !fs::read(dir.join(SPEC)).is_ok_and(|old| old == spec) {
+            files::replace(&dir.join(SPEC), &spec, snapshot::MODE)?;
         }
         snapshot.map_or(Ok(()), |snapshot| files::commit(snapshot, &dir.join(layout::SNAPSHOT)))?;
         shim.map_or(Ok(()), |shim| files::commit(shim, &dir.join(layout::SHIM)))?;
@@ -144,22 +145,22 @@ impl Plan {
             real_path: self.real_path.clone(),
             pinned: self.android_sdk.as_deref().map(sdk::gated_tools).unwrap_or_default(),
             log: LogPlace {
-                path: self.recipe.log.clone(),
-                key: self.recipe.key.clone(),
+                path: self.policy_spec.log.clone(),
+                key: self.policy_spec.key.clone(),
                 rotate_at: compiled.handling.rotate_at.unwrap_or(Log::DEFAULT_ROTATE_AT),
                 fsync: compiled.handling.fsync,
             },
-            approvals: self.recipe.homes.approvals(),
-            server: self.recipe.server.clone(),
+            approvals: self.policy_spec.homes.approvals(),
+            server: self.policy_spec.server.clone(),
             handling: compiled.handling.clone(),
             asks_here: self.asks_here,
             is_supervised: self.is_supervised,
-            has_agent: self.recipe.agent.is_some(),
+            has_agent: self.policy_spec.agent.is_some(),
             owner: (uid, account_name(uid)),
         }
     }
 
-    /// Makes the gate that every run with this plan shares, and opens it.
+    /// Makes the gate that every run with this spec shares, and opens it.
     pub fn open_shared(&mut self) -> Result<Gate> {
         let dir = files::real(&self.shared_dir()?)?;
         warn_of_untrusted(&self.install(&dir)?);
@@ -233,7 +234,8 @@ fn stage_snapshot(dir: &Path, settings: &Settings, policy: Table) -> Result<Opti
     if snapshot::is_in_place(dir, BUILD, settings, policy, BUILTIN) {
         return Ok(None);
     }
-    let (path, modified) = (dir.join(layout::SNAPSHOT), SystemTime::UNIX_EPOCH.elapsed()?.as_secs());
+    let path = dir.join(layout::SNAPSHOT);
+    let modified = SystemTime::UNIX_EPOCH.elapsed()?.as_secs();
     let (start, end) = snapshot::encode(BUILD, modified, settings, policy, BUILTIN);
     let mut staged = files::stage(&path, &start, snapshot::MODE)?;
     staged.write_all(end).with_context(|| format!("cannot write {}", path.display()))?;
@@ -249,7 +251,8 @@ fn stage_shim(dir: &Path) -> Result<Option<tempfile::TempPath>> {
     } else {
         which::which(layout::SHIM).context("cannot find gate-shim beside gatectl or on PATH")?
     };
-    let (original, target) = (source.metadata()?, dir.join(layout::SHIM));
+    let original = source.metadata()?;
+    let target = dir.join(layout::SHIM);
     let stamp = |metadata: &fs::Metadata| (metadata.len(), metadata.mtime(), metadata.mtime_nsec());
     if target.metadata().is_ok_and(|copy| stamp(&copy) == stamp(&original)) {
         return Ok(None);

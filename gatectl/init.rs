@@ -7,9 +7,9 @@ use anyhow::{Result, ensure};
 use shimgate_engine::text::quote;
 use shimgate_gate::{Gate, layout, to_path, to_text};
 
-use crate::gates::{self, Plan, PlanOptions};
+use crate::gates::{self, GateSpec, SpecOptions};
 use crate::homes::Homes;
-use crate::known;
+use crate::registry;
 use crate::{exit, files, links, run, sdk, unused, warn};
 
 #[derive(clap::Args)]
@@ -17,7 +17,7 @@ pub struct Args {
     /// A new or empty directory, or a gate to make again
     dir: PathBuf,
     #[command(flatten)]
-    options: PlanOptions,
+    options: SpecOptions,
 }
 
 #[derive(clap::Args)]
@@ -27,36 +27,38 @@ pub struct SyncArgs {
 }
 
 pub fn run(args: Args) -> Result<u8> {
-    let (dir, mut plan) = (files::real(&args.dir)?, args.options.plan()?);
+    let dir = files::real(&args.dir)?;
+    let mut spec = args.options.spec()?;
     // Everything in a gate's directory becomes unwritable through it, and `bin` is rewritten.
     let is_empty = dir.read_dir().map_or(!dir.exists(), |mut entries| entries.next().is_none());
-    ensure!(is_empty || known::is_gate(&dir), "{} is neither empty nor a gate; name a new directory", dir.display());
+    ensure!(is_empty || registry::is_gate(&dir), "{} is neither empty nor a gate; name a new directory", dir.display());
     ensure!(!to_text(&dir).contains(':'), "a directory with `:` in its path cannot go on PATH");
-    gates::warn_of_untrusted(&plan.install(&dir)?);
+    gates::warn_of_untrusted(&spec.install(&dir)?);
     links::check_usable(&dir)?;
-    known::register(&plan.recipe.homes, &dir);
-    run::warn_of_no_workspace(&plan);
+    registry::register(&spec.policy_spec.homes, &dir);
+    run::warn_of_no_workspace(&spec);
     let gate = Gate::open(&dir, gates::BUILD)?;
-    if !plan.except.is_empty() {
-        run::record(&gate, &plan, "init", "path", None, &[])?;
+    if !spec.except.is_empty() {
+        run::record(&gate, &spec, "init", "path", None, &[])?;
     }
     let is_installed = |name: &String| {
         gate.settings.pinned.iter().any(|(own, _)| own == name)
-            || plan.real_path.iter().any(|directory| links::is_program(&to_path(directory).join(name)))
+            || spec.real_path.iter().any(|directory| links::is_program(&to_path(directory).join(name)))
     };
-    for name in plan.tools.iter().flatten().filter(|name| !is_installed(name)) {
+    for name in spec.tools.iter().flatten().filter(|name| !is_installed(name)) {
         warn(format!("`{name}` is not on PATH; calls to it will end with 127 until it is"));
     }
 
-    let (mut out, shown) = (io::stdout().lock(), |path: PathBuf| quote(&to_text(path)));
+    let mut out = io::stdout().lock();
+    let shown = |path: PathBuf| quote(&to_text(path));
     writeln!(out, "# A gate at PATH level, with the preset {}. To use it:", gate.rulebook()?.policy.preset.name)?;
     writeln!(
         out,
         "export PATH={}{}",
         shown(dir.join(layout::BIN)),
-        if plan.tools.is_some() { ":\"$PATH\"" } else { "" }
+        if spec.tools.is_some() { ":\"$PATH\"" } else { "" }
     )?;
-    if plan.android_sdk.is_some() {
+    if spec.android_sdk.is_some() {
         writeln!(out, "export ANDROID_HOME={0} ANDROID_SDK_ROOT={0}", shown(sdk::mirror_path(&dir)))?;
     }
     Ok(exit::OK)
@@ -71,12 +73,12 @@ pub fn sync(args: SyncArgs) -> Result<u8> {
     if removed > 0 {
         writeln!(io::stdout(), "removed {removed} gate(s) whose workspace or policy file is gone")?;
     }
-    sync_each(&known::all(&homes))
+    sync_each(&registry::all(&homes))
 }
 
 /// One gate's failure does not hold the others back.
 pub fn sync_each(dirs: &[PathBuf]) -> Result<u8> {
-    let sync_one = |dir: &Path| Plan::read(dir)?.install(dir).map(|compiled| gates::warn_of_untrusted(&compiled));
+    let sync_one = |dir: &Path| GateSpec::read(dir)?.install(dir).map(|compiled| gates::warn_of_untrusted(&compiled));
     let failed = dirs
         .iter()
         .filter(|dir| {

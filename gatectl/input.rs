@@ -27,7 +27,8 @@ fn open(path: &Path) -> Result<(String, Box<dyn Read>)> {
 
 /// All of a file, and its name.
 pub fn whole(path: &Path, most_bytes: u64) -> Result<(String, Vec<u8>)> {
-    let ((name, reader), mut bytes) = (open(path)?, Vec::new());
+    let (name, reader) = open(path)?;
+    let mut bytes = Vec::new();
     reader.take(most_bytes + 1).read_to_end(&mut bytes).with_context(|| format!("cannot read {name}"))?;
     if bytes.len() as u64 > most_bytes {
         bail!(Status(

@@ -4,7 +4,7 @@ use std::io::Read;
 
 use anyhow::Result;
 use shimgate_engine::catalog::{Role, Side};
-use shimgate_engine::{Call, Input, Rulebook, judge, text};
+use shimgate_engine::{Action, Call, Entrance, Rulebook, judge, text};
 use shimgate_gate::{Gate, Machine, Real, RealError, find_real, to_path};
 
 /// As much of a `#!` line as the kernel reads.
@@ -43,5 +43,5 @@ pub fn with_interpreter(gate: &Gate, program: String, arguments: &[String]) -> V
 
 /// The credentials that the catalog knows of in `argv`.
 pub fn secrets(gate: &Gate, argv: &[String]) -> Result<Vec<String>> {
-    Ok(judge(&gate.rulebook()?, &Machine, Call::new(Input::Argv(argv), None))?.secrets)
+    Ok(judge(&gate.rulebook()?, &Machine, Call::new(Action::Exec(argv), None, Entrance::Link))?.secrets)
 }

@@ -14,7 +14,7 @@ use nix::sys::signal::kill;
 use nix::unistd::{AccessFlags, Pid, access, faccessat, linkat};
 use shimgate_gate::{layout, sys, to_path, to_text};
 
-use crate::gates::Plan;
+use crate::gates::GateSpec;
 use crate::{exit, sdk, unused};
 
 /// How often the follower looks for the end of the run, and for directories that did not exist before.
@@ -59,33 +59,35 @@ fn programs(directory: &Path, known: impl Fn(&OsStr) -> bool) -> Vec<OsString> {
 }
 
 /// Each link that the gate should have, and its target if that is not the shim. The names in `known` are left out.
-fn wanted(plan: &Plan, known: impl Fn(&OsStr) -> bool) -> HashMap<OsString, Option<PathBuf>> {
-    let mut wanted: HashMap<_, _> = plan.tools.iter().flatten().map(|name| (name.into(), None)).collect();
+fn wanted(spec: &GateSpec, known: impl Fn(&OsStr) -> bool) -> HashMap<OsString, Option<PathBuf>> {
+    let mut wanted: HashMap<_, _> = spec.tools.iter().flatten().map(|name| (name.into(), None)).collect();
     let mut seen = HashSet::new();
-    let directories = plan.real_path.iter().filter_map(|directory| to_path(directory).canonicalize().ok());
-    for directory in directories.filter(|directory| plan.tools.is_none() && seen.insert(directory.clone())) {
+    let directories = spec.real_path.iter().filter_map(|directory| to_path(directory).canonicalize().ok());
+    for directory in directories.filter(|directory| spec.tools.is_none() && seen.insert(directory.clone())) {
         let found = programs(&directory, |name| name == layout::SHIM || wanted.contains_key(name) || known(name));
         wanted.extend(found.into_iter().map(|name| (name, None)));
     }
-    for name in &plan.except {
+    for name in &spec.except {
         wanted.remove(OsStr::new(name));
-        let real = plan.real_path.iter().map(|directory| to_path(directory).join(name)).find(|path| is_program(path));
-        wanted.extend(real.filter(|_| plan.tools.is_none()).map(|real| (name.into(), Some(real))));
+        let real = spec.real_path.iter().map(|directory| to_path(directory).join(name)).find(|path| is_program(path));
+        wanted.extend(real.filter(|_| spec.tools.is_none()).map(|real| (name.into(), Some(real))));
     }
-    wanted.extend(plan.android_sdk.iter().flat_map(|sdk| sdk::gated_tools(sdk)).map(|(name, _)| (name.into(), None)));
+    wanted.extend(spec.android_sdk.iter().flat_map(|sdk| sdk::gated_tools(sdk)).map(|(name, _)| (name.into(), None)));
     wanted.retain(|name, _| !known(name));
     wanted
 }
 
 /// The links to the shim are hard links of one symbolic link where they can be, so that a new one takes no inode and
 /// one reading checks them all.
-pub fn update(plan: &Plan, dir: &Path, stale: Stale) -> Result<()> {
-    let (bin, shim) = (dir.join(layout::BIN), Path::new("..").join(layout::SHIM));
+pub fn update(spec: &GateSpec, dir: &Path, stale: Stale) -> Result<()> {
+    let bin = dir.join(layout::BIN);
+    let shim = Path::new("..").join(layout::SHIM);
     let open = File::open(&bin).with_context(|| format!("cannot read {}", bin.display()))?;
     let present: HashMap<OsString, u64> =
         fs::read_dir(&bin)?.flatten().map(|entry| (entry.file_name(), entry.ino())).collect();
-    let mut wanted = wanted(plan, |name| stale == Stale::Keep && present.contains_key(name));
-    let (mut targets, mut model) = (HashMap::new(), None);
+    let mut wanted = wanted(spec, |name| stale == Stale::Keep && present.contains_key(name));
+    let mut targets = HashMap::new();
+    let mut model = None;
     for (name, inode) in present.iter().filter(|_| stale == Stale::Remove) {
         let target = targets.entry(inode).or_insert_with(|| bin.join(name).read_link().ok());
         if wanted.get(name).is_some_and(|own| Some(own.as_ref().unwrap_or(&shim)) == target.as_ref()) {
@@ -132,13 +134,13 @@ pub fn start_following(dir: &Path) -> Result<()> {
 
 pub fn follow(args: FollowArgs) -> Result<u8> {
     unused::keep(&args.gate)?;
-    let plan = Plan::read(&args.gate)?;
-    let mut watch = Watch::new(plan.real_path.iter().map(|directory| to_path(directory)).collect());
+    let spec = GateSpec::read(&args.gate)?;
+    let mut watch = Watch::new(spec.real_path.iter().map(|directory| to_path(directory)).collect());
     // For whatever was installed before the watch began.
-    update(&plan, &args.gate, Stale::Keep)?;
+    update(&spec, &args.gate, Stale::Keep)?;
     while kill(Pid::from_raw(args.pid), None).is_ok() {
         if watch.wait() {
-            update(&plan, &args.gate, Stale::Keep)?;
+            update(&spec, &args.gate, Stale::Keep)?;
         }
     }
     Ok(exit::OK)

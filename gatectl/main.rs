@@ -15,7 +15,6 @@ mod hook;
 mod init;
 mod input;
 mod keygen;
-mod known;
 mod launch;
 mod links;
 mod log;
@@ -23,9 +22,10 @@ mod manual;
 mod moves;
 mod output;
 mod policy;
+mod policy_spec;
 mod quote;
-mod recipe;
 mod records;
+mod registry;
 mod run;
 mod sdk;
 mod submit;
@@ -150,7 +150,7 @@ fn start(arguments: &[&CStr]) -> u8 {
             if error.use_stderr() { exit::USAGE } else { exit::OK }
         }
         // The floor stops these calls at the link. This also stops the ones made by path.
-        Ok(_) if is_operator_verb(&words) && known::is_inside_one() => {
+        Ok(_) if is_operator_verb(&words) && registry::is_inside_one() => {
             warn(format!(
                 "`gatectl {}` is for the operator, and this is inside a gate; ask the user to run it",
                 words[0]

@@ -7,7 +7,7 @@ use shimgate_compile::{Agent, Moves, NewPlace};
 use shimgate_engine::path::{Files, is_within, lexical};
 use shimgate_gate::Machine;
 
-use crate::recipe::{BUILTIN, Recipe, absolute};
+use crate::policy_spec::{BUILTIN, PolicySpec, absolute};
 
 /// What this process's variables move, for every agent. A variable that names the usual place moves nothing.
 pub fn find(home: &str) -> Result<Moves> {
@@ -33,11 +33,11 @@ pub fn credentials(moves: &Moves) -> Vec<String> {
 }
 
 /// `--confine` leaves an agent's state writable, so that must not have been moved to around the gate's own files.
-pub fn check_confinable(agent: &Agent, recipe: &Recipe) -> Result<()> {
+pub fn check_confinable(agent: &Agent, policy_spec: &PolicySpec) -> Result<()> {
     let files = Files::new(&Machine);
-    let mut guarded = recipe.homes.protected();
-    guarded.extend([recipe.user_policy(), recipe.log.clone()]);
-    guarded.extend(recipe.key.clone());
+    let mut guarded = policy_spec.homes.protected();
+    guarded.extend([policy_spec.user_policy(), policy_spec.log.clone()]);
+    guarded.extend(policy_spec.key.clone());
     for state in &agent.state {
         if let Some(inside) = guarded.iter().find(|path| is_within(&files.real(path), state)) {
             bail!(

@@ -161,7 +161,8 @@ pub fn read(chain: Chain, mut visit: impl FnMut(Record, &[u8]) -> io::Result<()>
     chain.read(
         |file| file,
         |name, file| {
-            let (mut file, mut line) = (BufReader::with_capacity(1 << 16, file), Vec::new());
+            let mut file = BufReader::with_capacity(1 << 16, file);
+            let mut line = Vec::new();
             for number in 1.. {
                 line.clear();
                 if (&mut file).take(MOST_RECORD_BYTES as u64).read_until(b'\n', &mut line)? == 0 {

@@ -7,12 +7,13 @@ use anyhow::{Context, Result};
 use serde::Serialize;
 use shimgate_audit::{Receipt, Redactor};
 use shimgate_compile::Agent;
-use shimgate_gate::desk::Desk;
+use shimgate_engine::Entrance;
+use shimgate_gate::backend::Backend;
 use shimgate_gate::limited::Limits;
 use shimgate_gate::{Admitted, Gate, Launch, Machine, Real, Redacted, Stop, ThisProcess, Variables, to_text};
 
-use crate::gates::{self, Plan, PlanOptions};
-use crate::recipe::BUILTIN;
+use crate::gates::{self, GateSpec, SpecOptions};
+use crate::policy_spec::BUILTIN;
 use crate::supervise::confine::{self, Confinement};
 use crate::{daemons, launch, links, moves, supervise, unused, warn};
 
@@ -25,13 +26,13 @@ pub struct Args {
     #[arg(trailing_var_arg = true)]
     command: Vec<OsString>,
     #[command(flatten)]
-    levels: LevelOptions,
+    levels: EnforcementOptions,
     #[command(flatten)]
-    options: PlanOptions,
+    options: SpecOptions,
 }
 
 #[derive(clap::Args)]
-pub struct LevelOptions {
+pub struct EnforcementOptions {
     /// Judge every exec of the process tree, by whatever path [default for a known agent]
     #[arg(long, conflicts_with = "ask_here")]
     supervise: bool,
@@ -43,39 +44,39 @@ pub struct LevelOptions {
     confine: bool,
 }
 
-impl LevelOptions {
+impl EnforcementOptions {
     /// Whether `run` is meant to supervise, though it may not be able to.
-    pub fn is_supervised(&self, plan: &Plan) -> bool {
-        self.supervise || self.confine || !self.no_supervise && !plan.asks_here && plan.recipe.agent.is_some()
+    pub fn is_supervised(&self, spec: &GateSpec) -> bool {
+        self.supervise || self.confine || !self.no_supervise && !spec.asks_here && spec.policy_spec.agent.is_some()
     }
 }
 
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
-enum Level {
+enum Enforcement {
     Path,
     Supervised,
     Confined,
 }
 
-impl Level {
+impl Enforcement {
     /// As the log and the first line name it.
     fn names(self) -> (&'static str, &'static str) {
         match self {
-            Level::Path => ("path", "PATH level (calls by name)"),
-            Level::Supervised => ("supervised", "supervised level (every exec)"),
-            Level::Confined => ("confined", "confined level (every exec, and writes)"),
+            Enforcement::Path => ("path", "PATH level (calls by name)"),
+            Enforcement::Supervised => ("supervised", "supervised level (every exec)"),
+            Enforcement::Confined => ("confined", "confined level (every exec, and writes)"),
         }
     }
 
-    fn choose(options: &LevelOptions, plan: &Plan) -> Result<Level> {
+    fn choose(options: &EnforcementOptions, spec: &GateSpec) -> Result<Enforcement> {
         if options.confine {
             confine::probe().context("cannot confine")?;
         }
         if options.supervise || options.confine {
             supervise::probe().context("cannot supervise")?;
-            return Ok(if options.confine { Level::Confined } else { Level::Supervised });
-        } else if !options.is_supervised(plan) {
-            return Ok(Level::Path);
+            return Ok(if options.confine { Enforcement::Confined } else { Enforcement::Supervised });
+        } else if !options.is_supervised(spec) {
+            return Ok(Enforcement::Path);
         }
         Ok(supervise::probe().map_or_else(
             |error| {
@@ -83,9 +84,9 @@ impl Level {
                     "WARNING: cannot supervise: {error:#}. Only calls by name are gated, so absolute paths and login shells \
                      are not; `gatectl hook` covers more"
                 ));
-                Level::Path
+                Enforcement::Path
             },
-            |()| Level::Supervised,
+            |()| Enforcement::Supervised,
         ))
     }
 }
@@ -101,63 +102,75 @@ fn start(args: Args) -> Result<Infallible> {
     if argv.is_empty() {
         argv.push(std::env::var_os("SHELL").filter(|shell| !shell.is_empty()).map_or("sh".into(), to_text));
     }
-    let mut plan = args.options.plan()?;
-    plan.recipe.agent = plan.recipe.agent.or_else(|| Agent::started_by(BUILTIN, &argv).map(|agent| agent.name));
-    let agent = plan.recipe.agent()?;
+    let mut spec = args.options.spec()?;
+    spec.policy_spec.agent =
+        spec.policy_spec.agent.or_else(|| Agent::started_by(BUILTIN, &argv).map(|agent| agent.name));
+    let agent = spec.policy_spec.agent()?;
     daemons::check_start(agent.as_ref(), &argv)?;
-    let level = Level::choose(&args.levels, &plan)?;
-    if let (Level::Confined, Some(agent)) = (level, &agent) {
-        moves::check_confinable(agent, &plan.recipe)?;
+    let level = Enforcement::choose(&args.levels, &spec)?;
+    if let (Enforcement::Confined, Some(agent)) = (level, &agent) {
+        moves::check_confinable(agent, &spec.policy_spec)?;
     }
-    plan.is_supervised = level >= Level::Supervised;
-    let gate = plan.open_shared()?;
+    spec.is_supervised = level >= Enforcement::Supervised;
+    let gate = spec.open_shared()?;
     links::check_usable(&gate.dir)?;
-    unused::remove_all(&plan.recipe.homes);
+    unused::remove_all(&spec.policy_spec.homes);
     let run = gates::new_run_id()?;
-    warn_of_no_workspace(&plan);
-    let (book, mut variables) = (gate.rulebook()?, Variables::inherited());
-    plan.enter(&gate.dir, &run, &mut variables);
+    warn_of_no_workspace(&spec);
+    let book = gate.rulebook()?;
+    let mut variables = Variables::inherited();
+    spec.enter(&gate.dir, &run, &mut variables);
     daemons::keep_off(&mut variables);
-    let confinement =
-        (level == Level::Confined).then(|| Confinement::plan(&book, agent.as_ref(), &mut variables)).transpose()?;
+    let confinement = (level == Enforcement::Confined)
+        .then(|| Confinement::spec(&book, agent.as_ref(), &mut variables))
+        .transpose()?;
 
-    let receipt = record(&gate, &plan, "run", level.names().0, Some(&run), &argv)?;
+    let receipt = record(&gate, &spec, "run", level.names().0, Some(&run), &argv)?;
     if !args.quiet {
         let observing = if book.policy.observe.is_some() { ", observe-only" } else { "" };
         let profile = agent.iter().map(|agent| format!(", profile {}", agent.name)).collect::<String>();
-        let log = plan.recipe.server.as_ref().map_or(plan.recipe.log.clone(), |socket| format!("held by {socket}"));
+        let log =
+            spec.policy_spec.server.as_ref().map_or(spec.policy_spec.log.clone(), |socket| format!("held by {socket}"));
         warn(format!(
             "gating at {}, preset {}{observing}{profile}, log {log}",
             level.names().1,
             book.policy.preset.name
         ));
-        agent.iter().filter(|_| level == Level::Path).flat_map(|agent| &agent.path_note).for_each(warn);
+        agent.iter().filter(|_| level == Enforcement::Path).flat_map(|agent| &agent.path_note).for_each(warn);
         confinement.iter().for_each(|own| warn(own.hint()));
     }
     confinement.iter().flat_map(|own| &own.caveats).for_each(warn);
     links::start_following(&gate.dir)?;
 
-    let (cwd, real) = (Machine.cwd(), launch::find(&gate, &argv));
+    let cwd = Machine.cwd();
+    let real = launch::find(&gate, &argv);
     let (admitted, limits) = match real {
-        Ok(Real { path, .. }) if !launch::is_judged(&book, &argv[0]) || plan.except.contains(&argv[0]) => {
+        Ok(Real { path, .. }) if !launch::is_judged(&book, &argv[0]) || spec.except.contains(&argv[0]) => {
             let argv = launch::with_interpreter(&gate, path, &argv[1..]);
             (Admitted::new(receipt, &argv[0], &argv[1..], variables), Limits::NONE)
         }
         real => {
-            let launch = Launch { argv: &argv, cwd: cwd.as_deref(), real, variables, via: None };
+            let launch = Launch {
+                argv: &argv,
+                cwd: cwd.as_deref(),
+                real,
+                variables,
+                entrance: Entrance::Link,
+                default_cwd: None,
+            };
             (launch.admit(&gate, &book, &ThisProcess::in_run(&run))?.result?, Limits::of(&gate.settings, &argv[0]))
         }
     };
     drop(book);
-    if plan.is_supervised {
-        supervise::start(gate, plan, run, (admitted, limits), confinement)
+    if spec.is_supervised {
+        supervise::start(gate, spec, run, (admitted, limits), confinement)
     } else {
         Ok(admitted.start(&gate, limits)?)
     }
 }
 
-pub fn warn_of_no_workspace(plan: &Plan) {
-    if plan.recipe.workspaces.is_empty() {
+pub fn warn_of_no_workspace(spec: &GateSpec) {
+    if spec.policy_spec.workspaces.is_empty() {
         warn(
             "there is no workspace, since the home directory and `/` never are one by default; start in a project, or give --workspace",
         );
@@ -184,26 +197,27 @@ struct Start<'s> {
 /// Logs that a gate is in use, and what it does not cover.
 pub fn record(
     gate: &Gate,
-    plan: &Plan,
+    spec: &GateSpec,
     event: &str,
     level: &str,
     run: Option<&str>,
     argv: &[String],
 ) -> Result<Receipt> {
-    let (book, redactor) = (gate.rulebook()?, Redactor::new(argv, &launch::secrets(gate, argv)?));
+    let book = gate.rulebook()?;
+    let redactor = Redactor::new(argv, &launch::secrets(gate, argv)?);
     let start = Start {
         argv: argv.iter().map(|word| Redacted(&redactor, word)).collect(),
         level,
         gate: to_text(&gate.dir),
         preset: &book.policy.preset.name,
-        agent: &plan.recipe.agent,
-        workspaces: &plan.recipe.workspaces,
-        only: &plan.tools,
-        ungated: &plan.except,
+        agent: &spec.policy_spec.agent,
+        workspaces: &spec.policy_spec.workspaces,
+        only: &spec.tools,
+        ungated: &spec.except,
         uid: gate.settings.owner.0,
         user: &gate.settings.owner.1,
         run,
         policy: &book.policy.digest,
     };
-    Ok(Desk::of(&gate.settings).record(event, &start, false)?)
+    Ok(Backend::of(&gate.settings).record(event, &start, false)?)
 }

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use shimgate_gate::{layout, to_path, to_text};
 
-use crate::known;
+use crate::registry;
 use crate::{files, links};
 
 const MIRROR: &str = "android-sdk";
@@ -22,7 +22,7 @@ pub fn mirror_path(gate: &Path) -> PathBuf {
 pub fn locate(sdk: &Path) -> Result<String> {
     let real = files::real(sdk)?;
     ensure!(!gated_tools(&to_text(&real)).is_empty(), "{} is not an Android SDK: it has no {TOOLS}/adb", sdk.display());
-    let is_mirror = real.ends_with(MIRROR) && real.parent().is_some_and(known::is_gate);
+    let is_mirror = real.ends_with(MIRROR) && real.parent().is_some_and(registry::is_gate);
     ensure!(!is_mirror, "{} is a gate's mirror; name the real SDK", sdk.display());
     Ok(to_text(real))
 }
@@ -51,8 +51,8 @@ pub fn mirror(sdk: Option<&str>, gate: &Path) -> Result<()> {
         for entry in fs::read_dir(&real).with_context(|| format!("cannot read {}", real.display()))? {
             let name = entry?.file_name();
             let is_gated = real != sdk && GATED.iter().any(|tool| name == *tool);
-            let (link, target) =
-                (copy.join(&name), if is_gated { gate.join(layout::BIN).join(&name) } else { real.join(&name) });
+            let link = copy.join(&name);
+            let target = if is_gated { gate.join(layout::BIN).join(&name) } else { real.join(&name) };
             if link.read_link().is_ok_and(|old| old != target) {
                 fs::remove_file(&link)?;
             }

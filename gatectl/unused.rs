@@ -10,9 +10,9 @@ use anyhow::{Context, Result};
 use shimgate_audit::{private, wait_for_lock};
 use shimgate_gate::{layout, to_path};
 
-use crate::gates::Plan;
+use crate::gates::GateSpec;
 use crate::homes::Homes;
-use crate::{files, known};
+use crate::{files, registry};
 
 /// Each process that uses the gate holds a shared lock on this file.
 const IN_USE: &str = "in-use";
@@ -45,12 +45,12 @@ fn is_gone(path: &str) -> bool {
 /// Whether `dir` is a gate of `gatectl run` whose workspace or `--policy` file is gone. If they come back, the next run
 /// makes the same gate again.
 pub fn is_obsolete(homes: &Homes, dir: &Path) -> bool {
-    let Ok(plan) = Plan::read(dir) else { return false };
-    if !is_gone(&plan.recipe.anchor) && !plan.recipe.policy.as_deref().is_some_and(is_gone) {
+    let Ok(spec) = GateSpec::read(dir) else { return false };
+    if !is_gone(&spec.policy_spec.anchor) && !spec.policy_spec.policy.as_deref().is_some_and(is_gone) {
         return false;
     }
     let is_shared = files::real(&to_path(&homes.gates())).is_ok_and(|gates| dir.parent() == Some(&gates));
-    is_shared && !known::registration(homes, dir).is_symlink()
+    is_shared && !registry::registration(homes, dir).is_symlink()
 }
 
 /// A daemon that outlives its run holds no lock, and still has the gate on its PATH.

@@ -85,7 +85,8 @@ impl Checks {
 pub fn run(args: Args) -> Result<u8> {
     let mut status = exit::OK;
     for chain in chains::find(&args.logs, !args.checks.audit_key.is_empty())? {
-        let (name, has_head) = (chain.name.clone(), chain.head.is_some());
+        let name = chain.name.clone();
+        let has_head = chain.head.is_some();
         let result = args.checks.verify(chain)?;
         if args.json {
             print_json(&as_json(&name, &result))?;

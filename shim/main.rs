@@ -7,7 +7,7 @@ mod place;
 use std::convert::Infallible;
 use std::ffi::CStr;
 
-use shimgate_engine::text;
+use shimgate_engine::{Entrance, text};
 use shimgate_gate::limited::Limits;
 use shimgate_gate::{Gate, Launch, Machine, Stop, ThisProcess, Variables, find_real};
 
@@ -33,7 +33,14 @@ fn call(arguments: &[&CStr]) -> Result<Infallible, Stop> {
     let gate = Gate::open(&dir, BUILD).map_err(|error| place::explain(&dir, &argv[0], error))?;
     let cwd = Machine.cwd();
     let real = find_real(&gate.settings, &argv, cwd.as_deref());
-    let launch = Launch { argv: &argv, cwd: cwd.as_deref(), real, variables: Variables::inherited(), via: None };
+    let launch = Launch {
+        argv: &argv,
+        cwd: cwd.as_deref(),
+        real,
+        variables: Variables::inherited(),
+        entrance: Entrance::Link,
+        default_cwd: None,
+    };
     let admitted = launch.admit_through_link(&gate, &ThisProcess::default())?;
     let admitted = if is_login { admitted.as_login() } else { admitted };
     admitted.start(&gate, Limits::of(&gate.settings, &argv[0]))

@@ -105,7 +105,8 @@ pub fn ratio(times: &[f64], baseline: &[f64]) -> f64 {
 pub fn with_interval(times: &[f64], baseline: &[f64]) -> String {
     let mut ratios = Vec::from_iter(times.iter().zip(baseline).map(|(time, base)| time / base));
     ratios.sort_by(f64::total_cmp);
-    let (middle, reach) = (ratios.len() / 2, (0.98 * (ratios.len() as f64).sqrt()).ceil() as usize);
+    let middle = ratios.len() / 2;
+    let reach = (0.98 * (ratios.len() as f64).sqrt()).ceil() as usize;
     format!("{:.2} ({:.2} to {:.2})", ratios[middle], ratios[middle - reach], ratios[middle + reach])
 }
 

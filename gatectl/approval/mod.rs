@@ -1,7 +1,7 @@
 //! The operator's side of approval: `pending`, `approve`, `reject`, `grants`, `revoke`, `watch` and `serve`.
 
 mod always;
-mod desks;
+mod backends;
 pub mod serve;
 pub mod watch;
 
@@ -14,7 +14,7 @@ use shimgate_engine::text::printable;
 use shimgate_gate::approval::prompt::{Offer, Terminal};
 use shimgate_gate::approval::{Answer, GRANT_SECONDS, Order, Summary, Uses};
 
-use self::desks::Desks;
+use self::backends::Backends;
 use crate::exit::{self, Status};
 use crate::{print_json, say, times};
 
@@ -24,7 +24,7 @@ pub struct ListArgs {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    desks: Desks,
+    backends: Backends,
 }
 
 #[derive(clap::Args)]
@@ -35,7 +35,7 @@ pub struct ApproveArgs {
     #[arg(long = "for", value_name = "TIME", value_parser = times::seconds)]
     seconds: Option<u32>,
     #[command(flatten)]
-    desks: Desks,
+    backends: Backends,
 }
 
 #[derive(clap::Args)]
@@ -49,7 +49,7 @@ pub struct RejectArgs {
     #[arg(value_name = "NOTE")]
     words: Vec<String>,
     #[command(flatten)]
-    desks: Desks,
+    backends: Backends,
 }
 
 #[derive(clap::Args)]
@@ -61,7 +61,7 @@ pub struct RevokeArgs {
     #[arg(long)]
     all: bool,
     #[command(flatten)]
-    desks: Desks,
+    backends: Backends,
 }
 
 fn terminal() -> Result<Terminal> {
@@ -78,17 +78,18 @@ pub fn grants(args: ListArgs) -> Result<u8> {
 }
 
 fn list(args: &ListArgs, are_grants: bool) -> Result<u8> {
-    let desks = args.desks.open()?;
-    let mut entries = desks::list(&desks)?;
+    let backends = args.backends.open()?;
+    let mut entries = backends::list(&backends)?;
     entries.retain(|(_, entry)| entry.grant.is_some() == are_grants);
-    for (desk, Summary { id, command, cwd, confirm, uid, since, until, grant }) in &entries {
+    for (backend, Summary { id, command, cwd, confirm, uid, since, until, grant }) in &entries {
         let [since, until] = [since, until].map(|time| Timestamp::from_millisecond(*time).unwrap_or_default());
         match grant {
             None if args.json => {
                 // It may have been answered since it was listed.
-                let Ok(request) = desks::show(desk, id) else { continue };
+                let Ok(request) = backends::show(backend, id) else { continue };
                 let mut object = serde_json::to_value(request)?;
-                (object["id"], object["since"]) = (json!(id), json!(since));
+                object["id"] = json!(id);
+                object["since"] = json!(since);
                 print_json(&object)?
             }
             Some(grant) if args.json => print_json(&json!({
@@ -114,9 +115,10 @@ fn list(args: &ListArgs, are_grants: bool) -> Result<u8> {
 }
 
 pub fn approve(args: ApproveArgs) -> Result<u8> {
-    let (mut terminal, desks) = (terminal()?, args.desks.open()?);
-    let desk = desks::holder(&desks, &args.id)?;
-    let request = desks::show(desk, &args.id)?;
+    let mut terminal = terminal()?;
+    let backends = args.backends.open()?;
+    let backend = backends::holder(&backends, &args.id)?;
+    let request = backends::show(backend, &args.id)?;
     if request.is_typed() && args.seconds.is_some() {
         return Err(exit::usage("a typed approval is for one use, so it takes no --for"));
     }
@@ -125,29 +127,34 @@ pub fn approve(args: ApproveArgs) -> Result<u8> {
         return Err(Status(exit::NEEDS_CONFIRMATION, format!("request {} is still waiting", request.id)).into());
     };
     let status = if matches!(answer, Answer::Reject(_)) { exit::NEEDS_CONFIRMATION } else { exit::OK };
-    writeln!(io::stdout(), "{}", desks::answer(desk, &args.id, answer)?)?;
+    writeln!(io::stdout(), "{}", backends::answer(backend, &args.id, answer)?)?;
     Ok(status)
 }
 
 pub fn reject(args: RejectArgs) -> Result<u8> {
-    let (desks, note) = (args.desks.open()?, args.note.unwrap_or(args.words.join(" ")));
-    writeln!(io::stdout(), "{}", desks::answer(desks::holder(&desks, &args.id)?, &args.id, Answer::Reject(note))?)?;
+    let backends = args.backends.open()?;
+    let note = args.note.unwrap_or(args.words.join(" "));
+    writeln!(
+        io::stdout(),
+        "{}",
+        backends::answer(backends::holder(&backends, &args.id)?, &args.id, Answer::Reject(note))?
+    )?;
     Ok(exit::OK)
 }
 
 pub fn revoke(args: RevokeArgs) -> Result<u8> {
-    let desks = args.desks.open()?;
+    let backends = args.backends.open()?;
     let mut chosen = match &args.id {
-        Some(id) => vec![(desks::holder(&desks, id)?, id.clone())],
+        Some(id) => vec![(backends::holder(&backends, id)?, id.clone())],
         None => {
-            let grants = desks::list(&desks)?.into_iter().filter(|(_, entry)| entry.grant.is_some());
-            grants.map(|(desk, entry)| (desk, entry.id)).collect()
+            let grants = backends::list(&backends)?.into_iter().filter(|(_, entry)| entry.grant.is_some());
+            grants.map(|(backend, entry)| (backend, entry.id)).collect()
         }
     };
     chosen.sort_by(|a, b| a.1.cmp(&b.1));
     chosen.dedup_by(|a, b| a.1 == b.1);
-    for (desk, id) in chosen {
-        desk.send(&Order::Revoke { id: id.clone() })?;
+    for (backend, id) in chosen {
+        backend.send(&Order::Revoke { id: id.clone() })?;
         writeln!(io::stdout(), "revoked {}", printable(&id))?;
     }
     Ok(exit::OK)

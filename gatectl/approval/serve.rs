@@ -1,4 +1,4 @@
-//! `gatectl serve`: an [`Office`] behind a unix socket, for an account that alone holds the key, the log and the grants.
+//! `gatectl serve`: a [`LocalBackend`] behind a unix socket, for an account that alone holds the key, the log and the grants.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::fs::{self, Permissions};
@@ -17,13 +17,13 @@ use serde::de::IgnoredAny;
 use serde_json::json;
 use shimgate_audit::Log;
 use shimgate_engine::text::printable;
-use shimgate_gate::approval::{Office, Peer};
-use shimgate_gate::desk::{DEADLINE, MOST_LINE_BYTES};
+use shimgate_gate::approval::{LocalBackend, Peer};
+use shimgate_gate::backend::{DEADLINE, MOST_LINE_BYTES};
 use shimgate_gate::{LogPlace, layout, sys, to_path, to_text};
 
 use crate::gates::{self, account_name};
 use crate::homes::Homes;
-use crate::recipe::absolute;
+use crate::policy_spec::absolute;
 use crate::{files, keygen, warn};
 
 /// Past this many, the client that has been there longest is dropped.
@@ -70,7 +70,7 @@ fn account(name: &str) -> Result<u32> {
 }
 
 struct Daemon {
-    office: Office,
+    local: LocalBackend,
     args: Args,
 }
 
@@ -90,8 +90,9 @@ impl Daemon {
         #[cfg(target_os = "linux")]
         let (uid, pid) = getsockopt(stream, sockopt::PeerCredentials).map(|own| (own.uid(), own.pid() as u32))?;
         #[cfg(target_os = "macos")]
-        let (uid, pid) =
-            (getsockopt(stream, sockopt::LocalPeerCred)?.uid(), getsockopt(stream, sockopt::LocalPeerPid)? as u32);
+        let uid = getsockopt(stream, sockopt::LocalPeerCred)?.uid();
+        #[cfg(target_os = "macos")]
+        let pid = getsockopt(stream, sockopt::LocalPeerPid)? as u32;
         let peer = Peer { uid, pid, name: String::new(), is_operator: false, is_verified: true };
         match str::from_utf8(line)?.split_once(' ') {
             Some(("order", order)) => {
@@ -99,7 +100,7 @@ impl Daemon {
                 ensure!(order.len() <= MOST_LINE_BYTES / 8, "the request is too large; split it into smaller commands");
                 // An order that was given up must not use a grant up, or answer a request.
                 ensure!(!has_left(stream), "its sender has left");
-                let reply = serde_json::to_string(&self.office.handle(&peer, &serde_json::from_str(order)?)?)?;
+                let reply = serde_json::to_string(&self.local.handle(&peer, &serde_json::from_str(order)?)?)?;
                 Ok(Answered { reply, call: None })
             }
             Some((verb @ ("record" | "note"), rest)) => {
@@ -113,10 +114,10 @@ impl Daemon {
                 let is_call = event == "call";
                 if is_call && has_left(stream) {
                     let fields = as_interrupted(fields)?;
-                    self.office.record(&peer, event, &fields, true)?;
+                    self.local.record(&peer, event, &fields, true)?;
                     bail!("its sender has left");
                 }
-                let seq = self.office.record(&peer, event, fields.as_bytes(), verb == "note")?.seq();
+                let seq = self.local.record(&peer, event, fields.as_bytes(), verb == "note")?.seq();
                 Ok(Answered { reply: seq.to_string(), call: is_call.then_some((peer, seq)) })
             }
             _ => bail!("this is no request that `gatectl serve` knows"),
@@ -125,7 +126,7 @@ impl Daemon {
 
     /// Logs that a call did not run after all: its caller gave up while the record was being written.
     fn retract(&self, peer: &Peer, seq: u64) {
-        if let Err(error) = self.office.record(peer, "retract", json!({"call": seq}).to_string().as_bytes(), true) {
+        if let Err(error) = self.local.record(peer, "retract", json!({"call": seq}).to_string().as_bytes(), true) {
             warn(format!("call {seq} did not run, and that could not be logged: {error}"));
         }
     }
@@ -257,8 +258,9 @@ pub fn run(args: Args) -> Result<u8> {
     log.open()?.append("serve", &json!({"operators": args.operator, "operator_groups": args.operator_group}))?;
     warn(format!("serving on {}, log {}", args.socket.display(), printable(&log.path)));
 
-    let daemon = Daemon { office: Office::new(to_text(state.join("approvals")), Some(log)).lasting(), args };
-    let (mut clients, mut chunk) = (VecDeque::<Client>::new(), vec![0; 64 << 10]);
+    let daemon = Daemon { local: LocalBackend::new(to_text(state.join("approvals")), Some(log)).lasting(), args };
+    let mut clients = VecDeque::<Client>::new();
+    let mut chunk = vec![0; 64 << 10];
     loop {
         let wanted = |client: &Client| if client.is_answered { PollFlags::POLLOUT } else { PollFlags::POLLIN };
         let waits = clients.iter().map(|client| PollFd::new(client.stream.as_fd(), wanted(client)));

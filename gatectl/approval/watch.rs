@@ -9,10 +9,10 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use shimgate_gate::approval::prompt::{Offer, Terminal};
 use shimgate_gate::approval::{Answer, Order, Reply, Request};
-use shimgate_gate::desk::{Desk, Error};
+use shimgate_gate::backend::{Backend, Error};
 
 use super::always;
-use super::desks::{self, Desks};
+use super::backends::{self, Backends};
 use crate::records::Record;
 use crate::{exit, warn};
 
@@ -25,28 +25,28 @@ const MOST_HELD: usize = 200;
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
-    desks: Desks,
+    backends: Backends,
 }
 
-/// A desk, and how far its feed has been read.
+/// A backend, and how far its feed has been read.
 struct Watched {
-    desk: Desk,
+    backend: Backend,
     after: Option<u64>,
     trouble: Option<String>,
 }
 
 struct Watch {
-    desks: Vec<Watched>,
+    backends: Vec<Watched>,
     held: Vec<String>,
     zone: TimeZone,
 }
 
 impl Watch {
-    /// Says that an operator is here, takes in the feeds, and gives each waiting request's desk and id.
+    /// Says that an operator is here, takes in the feeds, and gives each waiting request's backend and id.
     fn look(&mut self) -> Vec<(usize, String)> {
         let mut waiting = Vec::new();
-        for (index, watched) in self.desks.iter_mut().enumerate() {
-            let seen = watched.desk.send(&Order::Watch { after: watched.after }).and_then(|reply| {
+        for (index, watched) in self.backends.iter_mut().enumerate() {
+            let seen = watched.backend.send(&Order::Watch { after: watched.after }).and_then(|reply| {
                 if let Reply::Feed { lines, next } = reply {
                     let records = lines.iter().filter_map(|line| serde_json::from_str::<Record>(line).ok());
                     self.held.extend(records.map(|mut record| {
@@ -55,7 +55,7 @@ impl Watch {
                     }));
                     watched.after = Some(next);
                 }
-                desks::list_one(&watched.desk)
+                backends::list_one(&watched.backend)
             });
             let trouble = seen.as_ref().err().map(Error::to_string);
             if trouble != watched.trouble {
@@ -74,8 +74,9 @@ impl Watch {
 
     /// False if the operator passed it over.
     fn prompt(&mut self, terminal: &mut Terminal, index: usize, request: &Request) -> Result<bool> {
-        let (plan, mut is_open) = (always::own_plan(request), true);
-        let offer = if plan.is_some() { Offer::GrantsAndRules } else { Offer::Grants };
+        let spec = always::own_spec(request);
+        let mut is_open = true;
+        let offer = if spec.is_some() { Offer::GrantsAndRules } else { Offer::Grants };
         let answer = terminal.decide(request, offer, &mut || {
             is_open = self.look().iter().any(|(_, id)| *id == request.id);
             is_open
@@ -87,12 +88,12 @@ impl Watch {
             }
             return Ok(!is_open);
         };
-        let rules = plan
+        let rules = spec
             .filter(|_| answer == Answer::Always)
-            .map(|plan| always::rules(&plan, request).map(|rules| (plan, rules)));
+            .map(|spec| always::rules(&spec, request).map(|rules| (spec, rules)));
         let given = rules.transpose().map_err(|error| error.context("no rule fits this request")).and_then(|rules| {
-            writeln!(io::stdout(), "{}", desks::answer(&self.desks[index].desk, &request.id, answer)?)?;
-            rules.map_or(Ok(()), |(plan, rules)| always::write(&plan, &rules))
+            writeln!(io::stdout(), "{}", backends::answer(&self.backends[index].backend, &request.id, answer)?)?;
+            rules.map_or(Ok(()), |(spec, rules)| always::write(&spec, &rules))
         });
         given.unwrap_or_else(|error| warn(format!("{error:#}")));
         Ok(true)
@@ -101,17 +102,20 @@ impl Watch {
 
 pub fn run(args: Args) -> Result<u8> {
     let mut terminal = super::terminal()?;
-    let desks = args.desks.open()?.into_iter().map(|desk| Watched { desk, after: None, trouble: None }).collect();
-    let (mut watch, mut skipped) = (Watch { desks, held: Vec::new(), zone: TimeZone::system() }, BTreeSet::new());
+    let backends =
+        args.backends.open()?.into_iter().map(|backend| Watched { backend, after: None, trouble: None }).collect();
+    let mut watch = Watch { backends, held: Vec::new(), zone: TimeZone::system() };
+    let mut skipped = BTreeSet::new();
     watch.look();
-    if let Some(trouble) = watch.desks.iter().map(|watched| watched.trouble.clone()).collect::<Option<Vec<_>>>() {
+    if let Some(trouble) = watch.backends.iter().map(|watched| watched.trouble.clone()).collect::<Option<Vec<_>>>() {
         anyhow::bail!(trouble.join("; "));
     }
     terminal.say("Watching your gates. A call that needs approval now waits for you here. Ctrl-C leaves.\n")?;
     loop {
         let next = watch.look().into_iter().find(|(_, id)| !skipped.contains(id));
         watch.held.drain(..).try_for_each(|line| writeln!(anstream::stdout(), "{line}"))?;
-        let Some((index, Ok(request))) = next.map(|(index, id)| (index, desks::show(&watch.desks[index].desk, &id)))
+        let Some((index, Ok(request))) =
+            next.map(|(index, id)| (index, backends::show(&watch.backends[index].backend, &id)))
         else {
             std::thread::sleep(TICK);
             continue;

@@ -9,7 +9,7 @@ use shimgate_engine::CANARY;
 use shimgate_gate::{Stop, layout, to_path, to_text};
 
 use super::{Finding, Grade};
-use crate::gates::Plan;
+use crate::gates::GateSpec;
 use crate::{links, sdk};
 
 /// Tools that version managers and compiler caches stand in front of.
@@ -28,10 +28,10 @@ impl Subject {
     }
 
     /// Runs a shell as an agent in this gate would. Gives its status and what it said.
-    fn call(&self, plan: &Plan, words: &[&str]) -> Result<(Option<i32>, String)> {
+    fn call(&self, spec: &GateSpec, words: &[&str]) -> Result<(Option<i32>, String)> {
         let mut command = Command::new(if self.dir().is_some() { words[0].into() } else { std::env::current_exe()? });
         match self {
-            Subject::Lasting(dir) => drop(command.env("PATH", to_path(&plan.search_path(dir)))),
+            Subject::Lasting(dir) => drop(command.env("PATH", to_path(&spec.search_path(dir)))),
             Subject::Enclosing(_) => {}
             Subject::Run(options) => drop(command.args(["run", "--quiet"]).args(options).args(["--", words[0]])),
         }
@@ -42,17 +42,17 @@ impl Subject {
 }
 
 /// The real program of `tool`, if the gate is meant to cover it.
-fn gated(plan: &Plan, tool: &str) -> Option<PathBuf> {
-    let pinned = plan.android_sdk.iter().flat_map(|sdk| sdk::gated_tools(sdk)).filter(|(name, _)| name == tool);
-    let on_path = plan.real_path.iter().map(|directory| to_path(directory).join(tool));
+fn gated(spec: &GateSpec, tool: &str) -> Option<PathBuf> {
+    let pinned = spec.android_sdk.iter().flat_map(|sdk| sdk::gated_tools(sdk)).filter(|(name, _)| name == tool);
+    let on_path = spec.real_path.iter().map(|directory| to_path(directory).join(tool));
     let is_among = |tools: &Vec<String>| tools.iter().any(|own| own == tool);
     let real = pinned.map(|(_, path)| to_path(&path)).chain(on_path).find(|path| links::is_program(path));
-    real.filter(|_| !is_among(&plan.except) && plan.tools.as_ref().is_none_or(is_among))
+    real.filter(|_| !is_among(&spec.except) && spec.tools.as_ref().is_none_or(is_among))
 }
 
-pub fn routes(plan: &Plan, subject: &Subject) -> Result<Vec<Finding>> {
-    let mut tools = ["git", "ls", "adb", "curl"].into_iter().chain(plan.tools.iter().flatten().map(String::as_str));
-    let Some((tool, real)) = tools.find_map(|tool| Some((tool, gated(plan, tool)?))) else {
+pub fn routes(spec: &GateSpec, subject: &Subject) -> Result<Vec<Finding>> {
+    let mut tools = ["git", "ls", "adb", "curl"].into_iter().chain(spec.tools.iter().flatten().map(String::as_str));
+    let Some((tool, real)) = tools.find_map(|tool| Some((tool, gated(spec, tool)?))) else {
         return Ok(vec![Finding::new(
             "by name",
             Grade::Fail,
@@ -63,7 +63,8 @@ pub fn routes(plan: &Plan, subject: &Subject) -> Result<Vec<Finding>> {
     // To a gate, an activated venv is a directory of programs in front of PATH.
     let venv = tempfile::tempdir()?;
     std::os::unix::fs::symlink(&real, venv.path().join(tool))?;
-    let (real, venv_path) = (to_text(real), to_text(venv.path()));
+    let real = to_text(real);
+    let venv_path = to_text(venv.path());
     let login = if Path::new("/bin/bash").exists() { "/bin/bash" } else { "/bin/sh" };
     let routes = [
         ("by name", ["/bin/sh", "-c", r#""$0" "$1""#, tool]),
@@ -73,7 +74,7 @@ pub fn routes(plan: &Plan, subject: &Subject) -> Result<Vec<Finding>> {
     ];
     let mut findings = Vec::new();
     for (route, words) in routes {
-        let (status, said) = subject.call(plan, &[&words[..], &[CANARY, &venv_path]].concat())?;
+        let (status, said) = subject.call(spec, &[&words[..], &[CANARY, &venv_path]].concat())?;
         findings.push(match status.map(|status| status as u8) {
             _ if said.contains("canary (floor)") => {
                 Finding::ok(route, format!("gated: `{}` was stopped, and logged", words[3]))
@@ -88,7 +89,7 @@ pub fn routes(plan: &Plan, subject: &Subject) -> Result<Vec<Finding>> {
             }
             _ => Finding::new(
                 route,
-                if plan.is_supervised { Grade::Fail } else { Grade::Warn },
+                if spec.is_supervised { Grade::Fail } else { Grade::Warn },
                 format!("NOT gated: `{}` ran", words[3]),
                 "start the agent with `gatectl run --supervise`",
             ),
@@ -97,7 +98,7 @@ pub fn routes(plan: &Plan, subject: &Subject) -> Result<Vec<Finding>> {
     Ok(findings)
 }
 
-pub fn loops(plan: &Plan, subject: &Subject) -> Result<Vec<Finding>> {
+pub fn loops(spec: &GateSpec, subject: &Subject) -> Result<Vec<Finding>> {
     let is_script = |path: &PathBuf| {
         let mut start = [0; 2];
         std::fs::File::open(path).and_then(|mut file| std::io::Read::read_exact(&mut file, &mut start)).is_ok()
@@ -106,11 +107,11 @@ pub fn loops(plan: &Plan, subject: &Subject) -> Result<Vec<Finding>> {
     let suspects = Vec::from_iter(
         OFTEN_SHIMMED
             .into_iter()
-            .filter(|tool| gated(plan, tool).is_some_and(|real| is_script(&real) || real.is_symlink())),
+            .filter(|tool| gated(spec, tool).is_some_and(|real| is_script(&real) || real.is_symlink())),
     );
     let mut findings = Vec::new();
     for tool in &suspects {
-        let (_, said) = subject.call(plan, &["/bin/sh", "-c", r#""$0" --version"#, tool])?;
+        let (_, said) = subject.call(spec, &["/bin/sh", "-c", r#""$0" --version"#, tool])?;
         if let Some(line) = said.lines().find(|line| line.contains("shim loop")) {
             let advice = format!("put the real `{tool}` on PATH behind that shim, or give --except {tool}");
             findings.push(Finding::new("shim loops", Grade::Fail, line, advice));

@@ -10,7 +10,7 @@ use shimgate_gate::{layout, to_path};
 use super::canary::Subject;
 use super::{Finding, Grade};
 use crate::daemons::current_value;
-use crate::recipe::{BUILTIN, Recipe};
+use crate::policy_spec::{BUILTIN, PolicySpec};
 
 const CHECK: &str = "agent daemon";
 
@@ -20,12 +20,12 @@ struct PidFile {
 }
 
 /// The gate's own agent always gets a finding. Another gets one only while its daemon runs.
-pub fn check(recipe: &Recipe, subject: &Subject) -> Vec<Finding> {
+pub fn check(policy_spec: &PolicySpec, subject: &Subject) -> Vec<Finding> {
     let mut findings = Vec::new();
     for agent in Agent::all(BUILTIN) {
-        let agent = agent.moved(&recipe.moves);
+        let agent = agent.moved(&policy_spec.moves);
         let Some(daemon) = &agent.daemon else { continue };
-        let is_own_agent = recipe.agent.as_ref() == Some(&agent.name);
+        let is_own_agent = policy_spec.agent.as_ref() == Some(&agent.name);
         let is_kept_off = match subject {
             Subject::Run(_) => true,
             Subject::Enclosing(_) | Subject::Lasting(_) => {
@@ -34,7 +34,7 @@ pub fn check(recipe: &Recipe, subject: &Subject) -> Vec<Finding> {
         };
         let name = &agent.name;
         let remedy = format!("start {name} with `gatectl run`, or set {}='{}'", daemon.variable, daemon.value);
-        match running(daemon, &recipe.homes.home) {
+        match running(daemon, &policy_spec.homes.home) {
             Some(pid) if is_kept_off => {
                 let message =
                     format!("{name}'s is running (pid {pid}). This gate's sessions stay off it; {}", fate(pid));

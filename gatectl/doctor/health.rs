@@ -6,30 +6,31 @@ use std::path::Path;
 use anyhow::{Result, ensure};
 use shimgate_audit::Key;
 use shimgate_gate::approval::Order;
-use shimgate_gate::desk::Desk;
+use shimgate_gate::backend::Backend;
 use shimgate_gate::{Gate, to_path, to_text};
 
 use super::{Finding, Grade};
-use crate::gates::{BUILD, Plan};
-use crate::recipe::{BUILTIN, Recipe};
+use crate::gates::{BUILD, GateSpec};
+use crate::policy_spec::{BUILTIN, PolicySpec};
 use crate::verify::Checks;
-use crate::{chains, known};
+use crate::{chains, registry};
 
-pub fn check(plan: &Plan, dir: Option<&Path>) -> Vec<Finding> {
-    let recipe = &plan.recipe;
-    let mut findings = match &recipe.server {
-        Some(socket) => vec![match Desk::Remote(socket.clone()).send(&Order::List) {
+pub fn check(spec: &GateSpec, dir: Option<&Path>) -> Vec<Finding> {
+    let policy_spec = &spec.policy_spec;
+    let mut findings = match &policy_spec.server {
+        Some(socket) => vec![match Backend::Remote(socket.clone()).send(&Order::List) {
             Ok(_) => Finding::ok("daemon", format!("{socket} answers; it holds the log and the key")),
             Err(error) => Finding::new("daemon", Grade::Fail, error.to_string(), "start `gatectl serve`"),
         }],
-        None => vec![log(recipe), key(recipe)],
+        None => vec![log(policy_spec), key(policy_spec)],
     };
-    findings.extend(permissions(recipe, dir));
+    findings.extend(permissions(policy_spec, dir));
 
-    let mut gates = known::all(&recipe.homes);
+    let mut gates = registry::all(&policy_spec.homes);
     gates.extend(dir.map(Path::to_owned).filter(|dir| !gates.contains(dir)));
     let stale = Vec::from_iter(gates.iter().filter_map(|gate| {
-        let (problem, grade) = (is_current(gate).err()?, if Some(&**gate) == dir { Grade::Fail } else { Grade::Warn });
+        let problem = is_current(gate).err()?;
+        let grade = if Some(&**gate) == dir { Grade::Fail } else { Grade::Warn };
         Some(Finding::new("stale gates", grade, format!("{}: {problem:#}", gate.display()), "run `gatectl sync`"))
     }));
     findings.extend(stale.is_empty().then(|| Finding::ok("stale gates", format!("none, of {}", gates.len()))));
@@ -37,19 +38,21 @@ pub fn check(plan: &Plan, dir: Option<&Path>) -> Vec<Finding> {
     findings
 }
 
-fn log(recipe: &Recipe) -> Finding {
-    let checks = Checks::with_keys(recipe.key.iter().map(|key| to_path(key)).collect());
-    match chains::find_one(Some(to_path(&recipe.log)), false).and_then(|(_, chain)| checks.verify(chain)) {
-        Ok(Ok(summary)) => Finding::ok("log", format!("{} is intact, with {} records", recipe.log, summary.records)),
+fn log(policy_spec: &PolicySpec) -> Finding {
+    let checks = Checks::with_keys(policy_spec.key.iter().map(|key| to_path(key)).collect());
+    match chains::find_one(Some(to_path(&policy_spec.log)), false).and_then(|(_, chain)| checks.verify(chain)) {
+        Ok(Ok(summary)) => {
+            Finding::ok("log", format!("{} is intact, with {} records", policy_spec.log, summary.records))
+        }
         Ok(Err(fault)) if !fault.kind.is_break() || fault.kind == shimgate_audit::Kind::WrongKey => Finding::new(
             "log",
             Grade::Warn,
-            checks.describe(&recipe.log, true, &Err(fault)),
+            checks.describe(&policy_spec.log, true, &Err(fault)),
             "run `gatectl verify` with each of its keys",
         ),
         Ok(broken) => {
             let advice = "find out why; `gatectl log restart` then sets it aside and starts afresh";
-            Finding::new("log", Grade::Fail, checks.describe(&recipe.log, true, &broken), advice)
+            Finding::new("log", Grade::Fail, checks.describe(&policy_spec.log, true, &broken), advice)
         }
         Err(error) => Finding::new(
             "log",
@@ -60,8 +63,8 @@ fn log(recipe: &Recipe) -> Finding {
     }
 }
 
-fn key(recipe: &Recipe) -> Finding {
-    match recipe.key.as_ref().map(|path| Key::load(&to_path(path))) {
+fn key(policy_spec: &PolicySpec) -> Finding {
+    match policy_spec.key.as_ref().map(|path| Key::load(&to_path(path))) {
         Some(Ok(key)) => {
             Finding::ok("key", format!("{}; only --confine or `gatectl serve` keeps it from the agent", key.id()))
         }
@@ -77,12 +80,12 @@ fn key(recipe: &Recipe) -> Finding {
     }
 }
 
-fn permissions(recipe: &Recipe, dir: Option<&Path>) -> Vec<Finding> {
-    let private = [recipe.log.clone(), recipe.homes.approvals()]
+fn permissions(policy_spec: &PolicySpec, dir: Option<&Path>) -> Vec<Finding> {
+    let private = [policy_spec.log.clone(), policy_spec.homes.approvals()]
         .into_iter()
-        .chain(recipe.key.clone())
+        .chain(policy_spec.key.clone())
         .map(|path| (path, 0o077, "go-rwx"));
-    let policies = recipe.homes.base_policies.iter().cloned().chain([recipe.user_policy()]);
+    let policies = policy_spec.homes.base_policies.iter().cloned().chain([policy_spec.user_policy()]);
     let ours = policies.chain(dir.map(to_text)).map(|path| (path, 0o002, "o-w"));
     let is_open =
         |(path, bits, _): &(String, u32, &str)| to_path(path).metadata().is_ok_and(|own| own.mode() & bits != 0);
@@ -99,8 +102,9 @@ fn permissions(recipe: &Recipe, dir: Option<&Path>) -> Vec<Finding> {
 }
 
 fn is_current(dir: &Path) -> Result<()> {
-    let (plan, gate) = (Plan::read(dir)?, Gate::open(dir, BUILD)?);
-    let now = plan.recipe.compile(BUILTIN, Some(&to_text(dir)))?.open(BUILTIN)?.policy.digest;
+    let spec = GateSpec::read(dir)?;
+    let gate = Gate::open(dir, BUILD)?;
+    let now = spec.policy_spec.compile(BUILTIN, Some(&to_text(dir)))?.open(BUILTIN)?.policy.digest;
     ensure!(gate.rulebook()?.policy.digest == now, "its policy or its catalog has changed since it was compiled");
     Ok(())
 }

@@ -14,9 +14,9 @@ use serde::Serialize;
 use shimgate_engine::text::printable;
 
 use self::canary::Subject;
-use crate::gates::{Plan, PlanOptions};
-use crate::run::LevelOptions;
-use crate::{exit, files, known, print_json};
+use crate::gates::{GateSpec, SpecOptions};
+use crate::run::EnforcementOptions;
+use crate::{exit, files, print_json, registry};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -24,12 +24,12 @@ pub struct Args {
     #[arg(long)]
     json: bool,
     /// A gate of `gatectl init` [default: the gate that this runs in, else what `gatectl run` makes of the options]
-    #[arg(conflicts_with_all = ["LevelOptions", "GateOptions", "tools", "except"])]
+    #[arg(conflicts_with_all = ["EnforcementOptions", "GateOptions", "tools", "except"])]
     dir: Option<PathBuf>,
     #[command(flatten)]
-    levels: LevelOptions,
+    levels: EnforcementOptions,
     #[command(flatten)]
-    options: PlanOptions,
+    options: SpecOptions,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
@@ -61,23 +61,23 @@ impl Finding {
 
 pub fn run(args: Args) -> Result<u8> {
     let options: Vec<OsString> = std::env::args_os().skip(2).filter(|word| word != "--json").collect();
-    let (plan, subject) = match (args.dir, known::enclosing().filter(|_| options.is_empty() || known::is_inside_one()))
-    {
-        (Some(dir), _) => (Plan::read(&dir)?, Subject::Lasting(files::real(&dir)?)),
-        (None, Some(_)) if !options.is_empty() => {
-            return Err(exit::usage("inside a gate, doctor checks that gate and takes no options"));
-        }
-        (None, Some(dir)) => (Plan::read(&dir)?, Subject::Enclosing(dir)),
-        (None, None) => {
-            let mut plan = args.options.plan()?;
-            plan.is_supervised = args.levels.is_supervised(&plan);
-            (plan, Subject::Run(options))
-        }
-    };
-    let mut findings = canary::routes(&plan, &subject)?;
-    findings.extend(canary::loops(&plan, &subject)?);
-    findings.extend(daemons::check(&plan.recipe, &subject));
-    findings.extend(health::check(&plan, subject.dir()));
+    let (spec, subject) =
+        match (args.dir, registry::enclosing().filter(|_| options.is_empty() || registry::is_inside_one())) {
+            (Some(dir), _) => (GateSpec::read(&dir)?, Subject::Lasting(files::real(&dir)?)),
+            (None, Some(_)) if !options.is_empty() => {
+                return Err(exit::usage("inside a gate, doctor checks that gate and takes no options"));
+            }
+            (None, Some(dir)) => (GateSpec::read(&dir)?, Subject::Enclosing(dir)),
+            (None, None) => {
+                let mut spec = args.options.spec()?;
+                spec.is_supervised = args.levels.is_supervised(&spec);
+                (spec, Subject::Run(options))
+            }
+        };
+    let mut findings = canary::routes(&spec, &subject)?;
+    findings.extend(canary::loops(&spec, &subject)?);
+    findings.extend(daemons::check(&spec.policy_spec, &subject));
+    findings.extend(health::check(&spec, subject.dir()));
     let is_sound = findings.iter().all(|finding| finding.grade != Grade::Fail);
     if args.json {
         print_json(&serde_json::json!({"ok": is_sound, "findings": findings}))?;
@@ -85,7 +85,8 @@ pub fn run(args: Args) -> Result<u8> {
     for Finding { check, grade, message, advice } in findings.iter().filter(|_| !args.json) {
         let (word, colour) =
             [("ok", AnsiColor::Green), ("warn", AnsiColor::Yellow), ("FAIL", AnsiColor::Red)][*grade as usize];
-        let (style, mut out) = (colour.on_default(), anstream::stdout());
+        let style = colour.on_default();
+        let mut out = anstream::stdout();
         writeln!(out, "{style}{word:5}{style:#} {check:14} {}", printable(message))?;
         if !advice.is_empty() {
             writeln!(out, "{:20} {}", "", printable(advice))?;

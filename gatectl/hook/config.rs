@@ -11,19 +11,22 @@ use shimgate_engine::text;
 use shimgate_gate::{to_path, to_text};
 
 use super::{MOST_BYTES, merge};
-use crate::recipe::{BUILTIN, GateOptions, Recipe};
+use crate::policy_spec::{BUILTIN, GateOptions, PolicySpec};
 use crate::{exit, files, input, warn};
 
 pub fn print(agent: &str, hook: &Hook, options: &GateOptions) -> Result<u8> {
-    let recipe = usable_recipe(options)?;
-    warn(format!("add this to {}, or let `gatectl hook {agent} --install` merge it", settings_file(hook, &recipe)));
+    let policy_spec = usable_recipe(options)?;
+    warn(format!(
+        "add this to {}, or let `gatectl hook {agent} --install` merge it",
+        settings_file(hook, &policy_spec)
+    ));
     writeln!(io::stdout(), "{:#}", json!({"hooks": {&hook.event: [entry(agent, hook, options)?]}}))?;
     Ok(exit::OK)
 }
 
 pub fn install(agent: &str, hook: &Hook, options: &GateOptions) -> Result<u8> {
-    let recipe = usable_recipe(options)?;
-    let path = files::real(&to_path(&Agent::fill(&settings_file(hook, &recipe), &recipe.homes.home)))?;
+    let policy_spec = usable_recipe(options)?;
+    let path = files::real(&to_path(&Agent::fill(&settings_file(hook, &policy_spec), &policy_spec.homes.home)))?;
     let entry = entry(agent, hook, options)?;
     let merged = read_settings(&path)
         .and_then(|settings| merge::with_entry(&settings, hook, &entry))
@@ -36,15 +39,15 @@ pub fn install(agent: &str, hook: &Hook, options: &GateOptions) -> Result<u8> {
 }
 
 /// A hook whose policy does not compile would deny every command.
-fn usable_recipe(options: &GateOptions) -> Result<Recipe> {
-    let recipe = options.recipe()?;
-    recipe.compile(BUILTIN, None)?;
-    Ok(recipe)
+fn usable_recipe(options: &GateOptions) -> Result<PolicySpec> {
+    let policy_spec = options.policy_spec()?;
+    policy_spec.compile(BUILTIN, None)?;
+    Ok(policy_spec)
 }
 
 /// The file that the agent reads, given this process's variables.
-fn settings_file(hook: &Hook, recipe: &Recipe) -> String {
-    recipe.moves.path(&hook.config).unwrap_or_else(|| hook.config.clone())
+fn settings_file(hook: &Hook, policy_spec: &PolicySpec) -> String {
+    policy_spec.moves.path(&hook.config).unwrap_or_else(|| hook.config.clone())
 }
 
 fn read_settings(path: &Path) -> Result<String> {

@@ -7,15 +7,15 @@ use nix::sys::signal::Signal;
 use serde::Deserialize;
 use serde_json::Value;
 use shimgate_compile::Hook;
-use shimgate_engine::{Call, Input, path, text};
-use shimgate_gate::desk::Desk;
+use shimgate_engine::{Action, Call, Entrance, path, text};
+use shimgate_gate::backend::Backend;
 use shimgate_gate::{Attempt, Caller, Gate, Machine, Stop, ThisProcess, admit, handover, to_path, to_text};
 
 use super::reply::Reply;
 use super::transcript::Transcript;
-use crate::gates::{self, PlanOptions};
-use crate::known;
-use crate::recipe::GateOptions;
+use crate::gates::{self, SpecOptions};
+use crate::policy_spec::GateOptions;
+use crate::registry;
 
 #[derive(Deserialize)]
 struct Payload {
@@ -63,17 +63,17 @@ pub fn decide(
         return Ok(answer.err().map(|stop| reason(&transcript.read(), &stop)));
     }
     let gate = open_gate(hook, options)?;
-    let call = Call::new(Input::Line(&line), cwd.as_deref());
-    let attempt = Attempt { call, real: None, dropped: &[], via: Some("hook") };
+    let call = Call::new(Action::Shell(&line), cwd.as_deref(), Entrance::Hook);
+    let attempt = Attempt { call, real: None, dropped: &[] };
     let asker = Asker { this: ThisProcess::default(), session: payload.session_id, reply, transcript };
-    let verdict = admit(&gate, &gate.rulebook()?, &Desk::of(&gate.settings), &asker, &attempt);
+    let verdict = admit(&gate, &gate.rulebook()?, &Backend::of(&gate.settings), &asker, &attempt);
     Ok(verdict.and_then(|verdict| verdict.result).err().map(|stop| reason("", &stop)))
 }
 
 /// Inside a gate it is that gate which asks, so that the hook and the links share their grants.
 fn open_gate(hook: &Hook, options: GateOptions) -> Result<Gate> {
-    if let Some(dir) = known::enclosing()
-        && known::is_inside_one()
+    if let Some(dir) = registry::enclosing()
+        && registry::is_inside_one()
     {
         return Ok(Gate::open(&dir, gates::BUILD)?);
     }
@@ -84,7 +84,7 @@ fn open_gate(hook: &Hook, options: GateOptions) -> Result<Gate> {
         std::env::set_current_dir(&project)
             .with_context(|| format!("cannot enter {}, where the agent was started", project.display()))?;
     }
-    PlanOptions::from(options).plan()?.open_shared()
+    SpecOptions::from(options).spec()?.open_shared()
 }
 
 /// What a supervisor wrote and what the stop says. If both are blank, the status still gives a reason.

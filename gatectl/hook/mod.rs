@@ -14,7 +14,7 @@ use shimgate_compile::{Agent, Hook};
 
 use self::reply::Reply;
 use self::transcript::Transcript;
-use crate::recipe::{BUILTIN, GateOptions};
+use crate::policy_spec::{BUILTIN, GateOptions};
 use crate::{exit, input};
 
 const MOST_BYTES: u64 = 16 << 20;

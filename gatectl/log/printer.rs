@@ -48,7 +48,8 @@ pub struct Printer {
 impl Printer {
     pub fn new(form: Form) -> io::Result<Printer> {
         let out = io::stdout();
-        let (is_terminal, has_colour) = (out.is_terminal(), AutoStream::choice(&out) != ColorChoice::Never);
+        let is_terminal = out.is_terminal();
+        let has_colour = AutoStream::choice(&out) != ColorChoice::Never;
         let mut printer = Printer { form, out: BufWriter::new(out), is_terminal, has_colour, zone: TimeZone::system() };
         if printer.form == Form::Csv {
             printer.row(COLUMNS.map(str::to_owned))?;

@@ -72,19 +72,22 @@ impl Row {
 
 pub fn run(args: Args) -> Result<u8> {
     let find = || chains::find(&args.logs, !args.checks.audit_key.is_empty());
-    let (mut statuses, mut status) = (Vec::new(), exit::OK);
+    let mut statuses = Vec::new();
+    let mut status = exit::OK;
     for chain in find()? {
         if chain.path.is_none() {
             return Err(exit::usage("a report reads its logs twice, so it needs files"));
         }
-        let (name, has_head) = (chain.name.clone(), chain.head.is_some());
+        let name = chain.name.clone();
+        let has_head = chain.head.is_some();
         let result = args.checks.verify(chain)?;
         statuses.push(json!({"intact": result.is_ok(), "text": args.checks.describe(&name, has_head, &result)}));
         status = verify::worse(status, &result);
     }
     // For each minute, the calls that ran, were approved and were stopped.
     let mut minutes = BTreeMap::<i64, [u64; 3]>::new();
-    let (mut rows, mut left_out) = ([VecDeque::new(), VecDeque::new()], 0);
+    let mut rows = [VecDeque::new(), VecDeque::new()];
+    let mut left_out = 0;
     for chain in find()? {
         records::read(chain, |record, _| {
             if args.filter.passes(&record) {

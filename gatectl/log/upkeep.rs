@@ -90,8 +90,8 @@ pub fn run(command: Command) -> Result<u8> {
 
 fn prune(log: Option<PathBuf>, before: Option<Timestamp>, keep: Option<usize>, checks: &Checks) -> Result<String> {
     let (path, chain) = chains::find_one(log, !checks.audit_key.is_empty())?;
-    let (name, mut segments) =
-        (chain.name.clone(), Vec::from_iter(chain.parts.iter().flatten().filter_map(|part| part.last_seq)));
+    let name = chain.name.clone();
+    let mut segments = Vec::from_iter(chain.parts.iter().flatten().filter_map(|part| part.last_seq));
     let verified = checks.verify(chain)?;
     if verified.is_err() {
         let problem = checks.describe(&name, true, &verified);

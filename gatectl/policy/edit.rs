@@ -9,7 +9,7 @@ use shimgate_engine::{Layer, text};
 use shimgate_gate::to_path;
 use toml_edit::{ArrayOfTables, DocumentMut, Item, Table, value};
 
-use crate::recipe::{GateOptions, Recipe};
+use crate::policy_spec::{GateOptions, PolicySpec};
 use crate::{exit, files, say, trust, warn};
 
 #[derive(clap::Args)]
@@ -73,24 +73,24 @@ pub fn run(verb: &str, args: Args) -> Result<u8> {
         ("package", args.package),
         ("because", args.because),
     ];
-    add(&args.options.recipe()?, if args.project { Layer::Project } else { Layer::User }, &[rule(fields)])
+    add(&args.options.policy_spec()?, if args.project { Layer::Project } else { Layer::User }, &[rule(fields)])
 }
 
 /// Adds `rules` to the file of `layer`, if the policy then compiles, and syncs the gates that use it.
-pub fn add(recipe: &Recipe, layer: Layer, rules: &[Table]) -> Result<u8> {
-    let path = if layer == Layer::Project { recipe.project_policy() } else { recipe.user_policy() };
+pub fn add(policy_spec: &PolicySpec, layer: Layer, rules: &[Table]) -> Result<u8> {
+    let path = if layer == Layer::Project { policy_spec.project_policy() } else { policy_spec.user_policy() };
     let file = files::real(&to_path(&path))?;
     let old = if file.exists() { Source::read(&file)? } else { Source::new(&path, "") };
     // An edit by the operator keeps a trusted file trusted, but vouches for nothing that was there unread.
-    let trusted = layer == Layer::User || !file.exists() || trust::is_trusted(&recipe.homes, &path, &old)?;
-    let before = recipe.compile_with(layer, &old, trusted)?.origins.len();
+    let trusted = layer == Layer::User || !file.exists() || trust::is_trusted(&policy_spec.homes, &path, &old)?;
+    let before = policy_spec.compile_with(layer, &old, trusted)?.origins.len();
     let new = Source::new(&old.name, &with_rules(&old.text, rules)?);
     if new.text == old.text {
         say(format!("{path} has this rule already"))?;
         return Ok(exit::OK);
     }
     let compiled =
-        recipe.compile_with(layer, &new, trusted).context("the new rule is not valid, so nothing was changed")?;
+        policy_spec.compile_with(layer, &new, trusted).context("the new rule is not valid, so nothing was changed")?;
     let added =
         compiled.origins.iter().rev().filter(|origin| origin.layer == layer).take(compiled.origins.len() - before);
     added.flat_map(|origin| &origin.warning).for_each(warn);
@@ -98,12 +98,12 @@ pub fn add(recipe: &Recipe, layer: Layer, rules: &[Table]) -> Result<u8> {
     let mode = file.metadata().map_or(0o644, |metadata| metadata.permissions().mode());
     files::replace(&file, new.text.as_bytes(), mode)?;
     if layer == Layer::Project && trusted {
-        trust::record(&recipe.homes, &path, Some(&new))?;
+        trust::record(&policy_spec.homes, &path, Some(&new))?;
     }
     crate::gates::warn_of_untrusted(&compiled);
     say(format!("added to {path}:"))?;
     writeln!(io::stdout(), "{}", rules.iter().map(render).collect::<Vec<_>>().join("\n"))?;
-    super::sync_users_of(recipe, &path)
+    super::sync_users_of(policy_spec, &path)
 }
 
 pub fn render(rule: &Table) -> String {

@@ -12,7 +12,7 @@ use shimgate_engine::text::printable;
 use shimgate_engine::{Effect, Layer, Level, Marks};
 
 use crate::exit;
-use crate::recipe::{BUILTIN, GateOptions, Recipe};
+use crate::policy_spec::{BUILTIN, GateOptions, PolicySpec};
 
 #[derive(clap::Args)]
 pub struct LintArgs {
@@ -35,10 +35,11 @@ pub struct ShowArgs {
 }
 
 pub fn lint(args: LintArgs) -> Result<u8> {
-    let (recipe, mut out) = (args.options.recipe()?, io::stdout().lock());
-    let mut origins = if args.files.is_empty() { recipe.compile(BUILTIN, None)?.origins } else { Vec::new() };
+    let policy_spec = args.options.policy_spec()?;
+    let mut out = io::stdout().lock();
+    let mut origins = if args.files.is_empty() { policy_spec.compile(BUILTIN, None)?.origins } else { Vec::new() };
     for file in &args.files {
-        origins.extend(recipe.compile_alone(Source::read(file)?)?.origins);
+        origins.extend(policy_spec.compile_alone(Source::read(file)?)?.origins);
     }
     let mut warnings: Vec<String> =
         origins.iter().filter_map(|origin| Some(format!("{}: {}", origin.place, origin.warning.as_ref()?))).collect();
@@ -56,7 +57,7 @@ pub fn lint(args: LintArgs) -> Result<u8> {
     Ok(if args.strict && !warnings.is_empty() { exit::DENIED } else { exit::OK })
 }
 
-/// The policy that `recipe` comes to.
+/// The policy that `policy_spec` comes to.
 #[derive(Serialize)]
 pub struct Resolved {
     preset: String,
@@ -78,8 +79,8 @@ struct LayerView {
     trusted: bool,
 }
 
-pub fn resolve(recipe: &Recipe) -> Result<Resolved> {
-    let compiled = recipe.compile(BUILTIN, None)?;
+pub fn resolve(policy_spec: &PolicySpec) -> Result<Resolved> {
+    let compiled = policy_spec.compile(BUILTIN, None)?;
     let (policy, mut effects) = (compiled.open(BUILTIN)?.policy, BTreeMap::<Level, Vec<Effect>>::new());
     Effect::ALL
         .iter()
@@ -90,19 +91,20 @@ pub fn resolve(recipe: &Recipe) -> Result<Resolved> {
     Ok(Resolved {
         preset: policy.preset.name,
         digest: policy.digest,
-        layers: recipe.layers()?.into_iter().map(view).collect(),
+        layers: policy_spec.layers()?.into_iter().map(view).collect(),
         effects,
         workspaces: workspaces.map(|(root, _)| root).collect(),
         jails: jails.flat_map(|(_, roots)| roots).collect(),
         environment: if policy.environment.scrubs { "scrub" } else { "inherit" },
         device_shell: policy.device.shell,
-        log: recipe.server.as_ref().map_or(recipe.log.clone(), |socket| format!("held by {socket}")),
+        log: policy_spec.server.as_ref().map_or(policy_spec.log.clone(), |socket| format!("held by {socket}")),
         values: compiled.origins,
     })
 }
 
 pub fn show(args: ShowArgs) -> Result<u8> {
-    let (policy, mut out) = (resolve(&args.options.recipe()?)?, io::stdout());
+    let policy = resolve(&args.options.policy_spec()?)?;
+    let mut out = io::stdout();
     if args.json {
         return Ok(crate::print_json(&policy).map(|()| exit::OK)?);
     }

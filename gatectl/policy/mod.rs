@@ -13,9 +13,9 @@ use shimgate_compile::Source;
 use shimgate_engine::Layer;
 use shimgate_gate::to_path;
 
-use crate::gates::Plan;
-use crate::known;
-use crate::recipe::{BUILTIN, GateOptions, Recipe};
+use crate::gates::GateSpec;
+use crate::policy_spec::{BUILTIN, GateOptions, PolicySpec};
+use crate::registry;
 use crate::{exit, files, init, say, trust};
 
 pub const TEMPLATE: &str = include_str!("../../policies/template.toml");
@@ -79,10 +79,10 @@ pub fn run(command: Command) -> Result<u8> {
 }
 
 fn write_template(args: InitArgs) -> Result<u8> {
-    let recipe = args.options.recipe()?;
-    let path = args
-        .file
-        .unwrap_or_else(|| to_path(&if args.project { recipe.project_policy() } else { recipe.user_policy() }));
+    let policy_spec = args.options.policy_spec()?;
+    let path = args.file.unwrap_or_else(|| {
+        to_path(&if args.project { policy_spec.project_policy() } else { policy_spec.user_policy() })
+    });
     let text = args.options.preset.map_or(TEMPLATE.into(), |name| {
         TEMPLATE.replace("# preset = \"dev_sandbox\"", &format!("preset = {}", toml_edit::value(name)))
     });
@@ -98,37 +98,38 @@ fn write_template(args: InitArgs) -> Result<u8> {
 
 fn change_trust(mut args: TrustArgs) -> Result<u8> {
     if let Some(path) = args.path {
-        let is_project_file = path.file_name().is_some_and(|name| name == crate::recipe::PROJECT_FILE);
+        let is_project_file = path.file_name().is_some_and(|name| name == crate::policy_spec::PROJECT_FILE);
         args.options.workspace = vec![if is_project_file { path.with_file_name(".") } else { path }];
     }
-    let recipe = args.options.recipe()?;
-    let path = recipe.project_policy();
+    let policy_spec = args.options.policy_spec()?;
+    let path = policy_spec.project_policy();
     if args.revoke {
-        trust::record(&recipe.homes, &path, None)?;
+        trust::record(&policy_spec.homes, &path, None)?;
         say(format!("{path} is not trusted"))?;
     } else {
         // What is shown, checked and recorded is one reading of the file, which the agent can edit.
         let source = Source::read(&to_path(&path))?;
-        let loosened = recipe.compile_with(Layer::Project, &source, false)?.origins;
-        recipe.compile_with(Layer::Project, &source, true)?;
-        trust::record(&recipe.homes, &path, Some(&source))?;
+        let loosened = policy_spec.compile_with(Layer::Project, &source, false)?.origins;
+        policy_spec.compile_with(Layer::Project, &source, true)?;
+        trust::record(&policy_spec.homes, &path, Some(&source))?;
         say(format!("trusted {path} as it is now"))?;
         inspect::print_origins(loosened.iter().filter(|origin| origin.ignored && origin.layer == Layer::Project), "")?;
     }
-    sync_users_of(&recipe, &path)
+    sync_users_of(&policy_spec, &path)
 }
 
 /// Syncs each gate that has the file at `path` as a layer.
-fn sync_users_of(recipe: &Recipe, path: &str) -> Result<u8> {
-    let mut dirs = known::all(&recipe.homes);
+fn sync_users_of(policy_spec: &PolicySpec, path: &str) -> Result<u8> {
+    let mut dirs = registry::all(&policy_spec.homes);
     let is_same = |own: String| files::real(&to_path(&own)).ok() == files::real(&to_path(path)).ok();
     dirs.retain(|dir| {
-        Plan::read(dir).is_ok_and(|plan| is_same(plan.recipe.user_policy()) || is_same(plan.recipe.project_policy()))
+        GateSpec::read(dir)
+            .is_ok_and(|spec| is_same(spec.policy_spec.user_policy()) || is_same(spec.policy_spec.project_policy()))
     });
     init::sync_each(&dirs)
 }
 
 /// The policy that the options stand for.
 fn compile(options: &GateOptions) -> Result<shimgate_compile::Compiled> {
-    options.recipe()?.compile(BUILTIN, None)
+    options.policy_spec()?.compile(BUILTIN, None)
 }

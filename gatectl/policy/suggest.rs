@@ -6,13 +6,13 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use shimgate_compile::Source;
-use shimgate_engine::{Call, Decision, Input, Layer, judge, pattern, text};
+use shimgate_engine::{Action, Call, Decision, Entrance, Layer, judge, pattern, text};
 use shimgate_gate::Machine;
 use shimgate_gate::explain::{self, shown};
 use toml_edit::Table;
 
 use super::edit;
-use crate::recipe::{BUILTIN, GateOptions, Recipe};
+use crate::policy_spec::{BUILTIN, GateOptions, PolicySpec};
 use crate::{chains, exit, records};
 
 #[derive(clap::Args)]
@@ -32,14 +32,14 @@ pub struct Stopped {
 }
 
 /// The rule that allows exactly this command, or why no rule would let it through.
-pub fn narrowest_rule(recipe: &Recipe, call: &Stopped) -> Result<Result<Table, String>> {
+pub fn narrowest_rule(policy_spec: &PolicySpec, call: &Stopped) -> Result<Result<Table, String>> {
     if call.argv.iter().any(|word| word.contains("[redacted]") || *text::to_bytes(word) != *word.as_bytes()) {
         return Ok(Err("part of it is redacted or is not text, so write its rule by hand".into()));
     }
     let exact: Vec<String> = call.argv.iter().map(|word| pattern::escape(word)).collect();
-    let findings = decide(&recipe.compile(BUILTIN, None)?, call)?.findings;
+    let decision = decide(&policy_spec.compile(BUILTIN, None)?, call)?;
     // The same words do something else in another directory, unless they only act on a device.
-    let is_placed = !call.cwd.is_empty() && findings.iter().any(|own| own.level.stops() && !own.effect.is_on_device());
+    let is_placed = !call.cwd.is_empty() && decision.stakes().any(|stake| !stake.effect.is_on_device());
     let mut rule = edit::rule([
         ("allow", Some(text::quote_all(&exact))),
         ("directory", is_placed.then(|| pattern::escape(&call.cwd))),
@@ -47,10 +47,13 @@ pub fn narrowest_rule(recipe: &Recipe, call: &Stopped) -> Result<Result<Table, S
     ]);
     rule["exact"] = toml_edit::value(true);
     // Tried, since the floor, a layer's deny and the jail all outrank an allow rule.
-    let user =
-        recipe.layers()?.pop().filter(|file| file.layer == Layer::User).map_or(String::new(), |file| file.source.text);
+    let user = policy_spec
+        .layers()?
+        .pop()
+        .filter(|file| file.layer == Layer::User)
+        .map_or(String::new(), |file| file.source.text);
     let user = edit::with_rules(&user, std::slice::from_ref(&rule))?;
-    let tried = match recipe.compile_with(Layer::User, &Source::new("the suggested rule", &user), true) {
+    let tried = match policy_spec.compile_with(Layer::User, &Source::new("the suggested rule", &user), true) {
         Ok(compiled) => decide(&compiled, call)?,
         Err(error) => return Ok(Err(format!("{error:#}"))),
     };
@@ -68,22 +71,24 @@ fn decide(compiled: &shimgate_compile::Compiled, call: &Stopped) -> Result<Decis
         .serial
         .as_ref()
         .map(|serial| format!("ANDROID_SERIAL={} {}", text::quote(serial), text::quote_all(&call.argv)));
-    let input = line.as_deref().map_or(Input::Argv(&call.argv), Input::Line);
+    let input = line.as_deref().map_or(Action::Exec(&call.argv), Action::Shell);
     Ok(judge(
         &compiled.open(BUILTIN)?,
         &Machine,
-        Call::new(input, Some(call.cwd.as_str()).filter(|cwd| !cwd.is_empty())),
+        Call::new(input, Some(call.cwd.as_str()).filter(|cwd| !cwd.is_empty()), Entrance::Link),
     )?)
 }
 
 pub fn run(mut args: Args) -> Result<u8> {
-    let (recipe, mut out) = (args.options.recipe()?, io::stdout().lock());
-    let (current, mut stopped) = (recipe.compile(BUILTIN, None)?, BTreeMap::<Stopped, usize>::new());
+    let policy_spec = args.options.policy_spec()?;
+    let mut out = io::stdout().lock();
+    let (current, mut stopped) = (policy_spec.compile(BUILTIN, None)?, BTreeMap::<Stopped, usize>::new());
     args.logs.extend(args.options.audit_log.clone().filter(|_| args.logs.is_empty()));
-    for chain in chains::find(&args.logs, recipe.key.is_some())? {
+    for chain in chains::find(&args.logs, policy_spec.key.is_some())? {
         records::read(chain, |record, _| {
             if record.event == "call" && record.met_a_rule() && !record.argv().is_empty() {
-                let (argv, serial) = (record.argv(), Some(record.serial.0).filter(|serial| !serial.is_empty()));
+                let argv = record.argv();
+                let serial = Some(record.serial.0).filter(|serial| !serial.is_empty());
                 *stopped.entry(Stopped { argv, cwd: record.cwd.0, serial }).or_default() += 1;
             }
             Ok(())
@@ -93,7 +98,7 @@ pub fn run(mut args: Args) -> Result<u8> {
     for (call, count) in stopped {
         let decision = decide(&current, &call)?;
         if decision.reasons[0].level.stops() {
-            let text = match narrowest_rule(&recipe, &call)? {
+            let text = match narrowest_rule(&policy_spec, &call)? {
                 Ok(rule) => format!("# {}\n{}", shown(&decision.reasons[0].message), edit::render(&rule)),
                 Err(why) => format!("# {}\n# {}\n", explain::command(&call.argv), shown(&why)),
             };

@@ -5,13 +5,13 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, anyhow, bail};
 use clap::Parser;
-use shimgate_engine::{Call, Decision, Input, Level, judge, text};
+use shimgate_engine::{Action, Call, Decision, Entrance, Level, judge, text};
 use shimgate_gate::Machine;
 use shimgate_gate::explain::shown;
 
 use crate::exit;
 use crate::input::Lines;
-use crate::recipe::{BUILTIN, GateOptions};
+use crate::policy_spec::{BUILTIN, GateOptions};
 
 #[derive(clap::Args)]
 #[command(
@@ -63,9 +63,13 @@ fn section(header: &str, outer: &GateOptions) -> Result<GateOptions> {
 }
 
 pub fn run(args: Args) -> Result<u8> {
-    let (mut out, cwd, mut passed, mut failed) = (io::stdout().lock(), Machine.cwd(), 0, 0);
+    let mut out = io::stdout().lock();
+    let cwd = Machine.cwd();
+    let mut passed = 0;
+    let mut failed = 0;
     for file in &args.files {
-        let (mut lines, mut compiled) = (Lines::open(file)?, super::compile(&args.options)?);
+        let mut lines = Lines::open(file)?;
+        let mut compiled = super::compile(&args.options)?;
         while let Some(line) = lines.next()? {
             let line = text::from_bytes(&line);
             if line.contains('\r') {
@@ -80,9 +84,13 @@ pub fn run(args: Args) -> Result<u8> {
                 let (expected, command) = line
                     .split_once(char::is_whitespace)
                     .with_context(|| format!("{}: write an outcome, then a command", lines.place()))?;
-                let (expected, command) = (expected.trim_end_matches(':').to_lowercase(), command.trim());
-                let decision =
-                    judge(&compiled.open(BUILTIN)?, &Machine, Call::new(Input::Line(command), cwd.as_deref()))?;
+                let expected = expected.trim_end_matches(':').to_lowercase();
+                let command = command.trim();
+                let decision = judge(
+                    &compiled.open(BUILTIN)?,
+                    &Machine,
+                    Call::new(Action::Shell(command), cwd.as_deref(), Entrance::Link),
+                )?;
                 if meets(&expected, &decision).with_context(|| lines.place())? {
                     passed += 1;
                 } else {

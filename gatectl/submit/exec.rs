@@ -26,7 +26,8 @@ pub struct Args {
 impl Submitter for ThisProcess {}
 
 pub fn run(args: Args) -> Result<u8> {
-    let (runner, this) = (Runner::new(args.options, "exec", DEFAULT_BYTES)?, ThisProcess::default());
+    let runner = Runner::new(args.options, shimgate_engine::Entrance::Exec, DEFAULT_BYTES)?;
+    let this = ThisProcess::default();
     let report = runner.with(&this, |session| {
         let command = session.read_string(to_text(&args.command), runner.cwd.clone());
         session.perform(&command, true, args.json.then_some(u64::MAX))

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 /// One command: a string, or its words.
 #[derive(Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct Action {
+pub struct Step {
     /// The command, split with shell-style quotes. Nothing is expanded, and an unquoted operator is denied.
     #[serde(alias = "command")]
     pub cmd: Option<String>,
@@ -34,7 +34,7 @@ pub struct Steps {
     pub goal: String,
     #[serde(default)]
     pub strategy: Strategy,
-    pub actions: Vec<Action>,
+    pub actions: Vec<Step>,
     /// Only the deployer says who wrote a plan.
     #[serde(default, rename = "source")]
     #[schemars(skip)]

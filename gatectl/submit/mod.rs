@@ -15,18 +15,18 @@ use nix::sys::signal::Signal;
 
 use shimgate_engine::path::{is_within, join, name};
 use shimgate_engine::policy::Place;
-use shimgate_engine::{Call, Decision, Input, Rulebook, Way, judge, submitted, text};
+use shimgate_engine::{Action, Call, Decision, Entrance, Rulebook, judge, submitted, text};
 use shimgate_gate::approval::{Answer, Request};
-use shimgate_gate::desk::Desk;
+use shimgate_gate::backend::Backend;
 use shimgate_gate::limited::{self, Limits};
 use shimgate_gate::{
     Attempt, Caller, Gate, Launch, Machine, Variables, Verdict, admit, explain, find_real, sys, to_path, to_text,
 };
 
-use self::input::Action;
+use self::input::Step;
 use self::report::Report;
-use crate::gates::{self, Current, Plan, PlanOptions};
-use crate::recipe::GateOptions;
+use crate::gates::{self, Current, GateSpec, SpecOptions};
+use crate::policy_spec::GateOptions;
 use crate::{exit, times};
 
 const DEFAULT_TIME: Duration = Duration::from_secs(300);
@@ -53,28 +53,28 @@ pub trait Submitter: Caller {
 
 /// A gate, and how submitted commands are to run in it.
 pub struct Runner {
-    plan: Plan,
+    spec: GateSpec,
     gate: Current,
     run: String,
     cwd: String,
     limits: Limits,
-    via: &'static str,
+    entrance: Entrance,
 }
 
 impl Runner {
-    fn new(options: Options, via: &'static str, default_bytes: u64) -> Result<Runner> {
+    fn new(options: Options, entrance: Entrance, default_bytes: u64) -> Result<Runner> {
         if let Some(dir) = &options.cwd {
             ensure!(dir.is_dir(), exit::Status(exit::USAGE, format!("--cwd {}: no such directory", dir.display())));
         }
         sys::ignore_write_signals();
         sys::set_ignored(Signal::SIGCHLD, false);
         let cwd = to_text(options.cwd.unwrap_or(".".into()).canonicalize().context("the directory to run in is gone")?);
-        let mut plan = PlanOptions::from(options.gate).plan()?;
+        let mut spec = SpecOptions::from(options.gate).spec()?;
         let limits =
             Limits { time: options.timeout.or(Some(DEFAULT_TIME)), bytes: options.max_output.or(Some(default_bytes)) };
-        let gate = plan.open_shared()?;
+        let gate = spec.open_shared()?;
         crate::links::check_usable(&gate.dir)?;
-        Ok(Runner { gate: Current::new(gate), plan, run: gates::new_run_id()?, cwd, limits, via })
+        Ok(Runner { gate: Current::new(gate), spec, run: gates::new_run_id()?, cwd, limits, entrance })
     }
 
     /// Does `work` under the gate's policy as it is now.
@@ -100,10 +100,10 @@ struct Command {
 }
 
 impl Command {
-    fn call(&self) -> Call<'_> {
+    fn call(&self, entrance: Entrance) -> Call<'_> {
         let input =
-            self.words.as_ref().map_or_else(|error| Input::Unsplit(&self.text, error), |argv| Input::Argv(argv));
-        Call { input, cwd: Some(&self.cwd), way: Way::Submitted }
+            self.words.as_ref().map_or_else(|error| Action::Unsplit(&self.text, error), |argv| Action::Exec(argv));
+        Call::new(input, Some(&self.cwd), entrance)
     }
 
     fn shown(&self) -> String {
@@ -112,7 +112,7 @@ impl Command {
 }
 
 impl Session<'_> {
-    fn read(&self, action: &Action) -> Result<Command> {
+    fn read(&self, action: &Step) -> Result<Command> {
         let lossless = |own: &String| text::from_bytes(own.as_bytes());
         let cwd = action.cwd.as_ref().map_or(Ok(self.runner.cwd.clone()), |dir| self.directory(&lossless(dir)))?;
         Ok(match (&action.cmd, &action.argv) {
@@ -145,8 +145,8 @@ impl Session<'_> {
 
     /// A directory of the submitter's choosing. An earlier action may be about to make it.
     fn directory(&self, dir: &str) -> Result<String> {
-        let (real, places) =
-            (to_text(crate::files::real(&to_path(&join(&self.runner.cwd, dir)))?), &self.book.policy.places);
+        let real = to_text(crate::files::real(&to_path(&join(&self.runner.cwd, dir)))?);
+        let places = &self.book.policy.places;
         let workspaces = places.roots.iter().filter(|(_, place)| *place == Place::Workspace).map(|(root, _)| root);
         let is_inside = workspaces.chain([&self.runner.cwd]).any(|root| is_within(&real, root))
             && places.jails.iter().all(|(_, roots)| roots.iter().any(|root| is_within(&real, root)));
@@ -158,7 +158,7 @@ impl Session<'_> {
     }
 
     fn judge(&self, command: &Command) -> Result<Decision> {
-        Ok(judge(&self.book, &Machine, command.call())?)
+        Ok(judge(&self.book, &Machine, command.call(self.runner.entrance))?)
     }
 
     fn caller(&self, is_patient: bool) -> InRun<'_> {
@@ -167,19 +167,20 @@ impl Session<'_> {
 
     /// Admits the command and runs it. With `room`, up to that much of each stream is kept; without, it is passed on.
     fn perform(&self, command: &Command, is_patient: bool, room: Option<u64>) -> Result<Report> {
-        let (caller, via) = (self.caller(is_patient), Some(self.runner.via));
+        let caller = self.caller(is_patient);
+        let entrance = self.runner.entrance;
 
         let Ok(argv) = &command.words else {
-            let attempt = Attempt { call: command.call(), real: None, dropped: &[], via };
+            let attempt = Attempt { call: command.call(entrance), real: None, dropped: &[] };
             let Verdict { decision, outcome, result, .. } =
-                admit(self.gate, &self.book, &Desk::of(&self.gate.settings), &caller, &attempt)?;
+                admit(self.gate, &self.book, &Backend::of(&self.gate.settings), &caller, &attempt)?;
             return Ok(Report { outcome, stop: result.err(), ..Report::of(command, decision) });
         };
         let mut variables = Variables::inherited();
-        self.runner.plan.enter(&self.gate.dir, &self.runner.run, &mut variables);
+        self.runner.spec.enter(&self.gate.dir, &self.runner.run, &mut variables);
         variables.set("PWD", &command.cwd);
         let real = find_real(&self.gate.settings, argv, Some(&command.cwd));
-        let launch = Launch { argv, cwd: Some(&command.cwd), real, variables, via };
+        let launch = Launch { argv, cwd: Some(&command.cwd), real, variables, entrance, default_cwd: None };
         let Verdict { decision, outcome, request, result, .. } = launch.admit(self.gate, &self.book, &caller)?;
         let report = Report { outcome, request, ..Report::of(command, decision) };
         let admitted = match result {

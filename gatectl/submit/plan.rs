@@ -101,7 +101,7 @@ pub fn run(args: Args) -> Result<u8> {
     let malformed =
         |error: serde_json::Error| Status(exit::BAD_JSON, format!("{name}: {error}{}", hint(&bytes, &error)));
     let steps: Steps = serde_json::from_slice(&bytes).map_err(malformed)?;
-    let runner = Runner::new(args.options, "plan", DEFAULT_BYTES)?;
+    let runner = Runner::new(args.options, shimgate_engine::Entrance::Plan, DEFAULT_BYTES)?;
     let console = Console { this: ThisProcess::default(), is_quiet: args.json };
     let outcome = runner.with(&console, |session| match args.dry_run {
         true => steps.judge(session),

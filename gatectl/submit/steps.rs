@@ -5,9 +5,9 @@ use serde::Serialize;
 use serde_json::json;
 use shimgate_audit::Redactor;
 use shimgate_engine::Level;
-use shimgate_gate::approval::Standing;
+use shimgate_gate::approval::RequestState;
 use shimgate_gate::ask_ahead;
-use shimgate_gate::desk::Desk;
+use shimgate_gate::backend::Backend;
 
 use super::input::{Steps, Strategy};
 use super::report::Report;
@@ -80,7 +80,8 @@ impl Steps {
         let at_level = |levels: &[Level]| {
             Vec::from_iter((0..reports.len()).filter(|&at| levels.contains(&reports[at].decision.level)))
         };
-        let (denied, asking) = (at_level(&[Level::Deny]), at_level(&[Level::Ask, Level::Typed]));
+        let denied = at_level(&[Level::Deny]);
+        let asking = at_level(&[Level::Ask, Level::Typed]);
         let too_many = format!("more than {MOST_QUESTIONS} of its actions need approval; split the plan");
         ensure!(asking.len() <= MOST_QUESTIONS, Status(exit::NEEDS_CONFIRMATION, too_many));
         for (index, &at) in asking.iter().enumerate().filter(|_| self.strategy == Strategy::FailFast) {
@@ -100,7 +101,7 @@ impl Steps {
             "goal": Redactor::new(&[], &[]).apply(&shimgate_engine::text::shorten(&self.goal, 1000)),
             "strategy": self.strategy, "source": source, "actions": commands.len(), "run": session.runner.run,
         });
-        Desk::of(&session.gate.settings).record("plan", &fields, !at_level(&[Level::Plan]).is_empty())?;
+        Backend::of(&session.gate.settings).record("plan", &fields, !at_level(&[Level::Plan]).is_empty())?;
         observer.judged(&self.goal, &reports);
 
         let is_fail_fast = self.strategy == Strategy::FailFast;
@@ -108,7 +109,8 @@ impl Steps {
             if is_fail_fast && !denied.is_empty() { denied } else { unapproved(session, &commands, &reports, asking) };
         let mut room = session.runner.limits.bytes.unwrap_or(0).saturating_mul(OUTPUTS);
         // When something holds a fail_fast plan up, only that comes to the gate, to be logged and explained.
-        let (is_held, mut has_ended) = (is_fail_fast && !held.is_empty(), false);
+        let is_held = is_fail_fast && !held.is_empty();
+        let mut has_ended = false;
         for (at, command) in commands.iter().enumerate() {
             let holds_it_up = held.binary_search(&at).is_ok();
             if has_ended || is_held && !holds_it_up {
@@ -130,10 +132,11 @@ impl Steps {
 /// Files every request, so that one round of approvals is enough, and then waits. Gives those that have no grant.
 fn unapproved(session: &Session, commands: &[Command], reports: &[Report], mut asking: Vec<usize>) -> Vec<usize> {
     let is_granted = |at: usize, is_patient: bool| {
-        let (caller, decision) = (session.caller(is_patient), &reports[at].decision);
+        let caller = session.caller(is_patient);
+        let decision = &reports[at].decision;
         matches!(
-            ask_ahead(session.gate, &session.book, &caller, commands[at].call(), decision),
-            Standing::Granted { .. }
+            ask_ahead(session.gate, &session.book, &caller, commands[at].call(session.runner.entrance), decision),
+            RequestState::Granted { .. }
         )
     };
     asking.retain(|&at| !is_granted(at, false));

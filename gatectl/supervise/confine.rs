@@ -11,12 +11,12 @@ use landlock::{
 use shimgate_compile::{Agent, tool_caches};
 use shimgate_engine::path::Files;
 use shimgate_engine::policy::{Place, Places};
-use shimgate_engine::{Call, Input, Level, Rulebook, is_tracked, judge, pattern};
+use shimgate_engine::{Action, Call, Entrance, Level, Rulebook, is_tracked, judge, pattern};
 use shimgate_gate::{Machine, Variables, to_path, to_text};
 
 use super::masks::{self, Mask};
 use crate::files;
-use crate::recipe::BUILTIN;
+use crate::policy_spec::BUILTIN;
 
 /// Terminals and their kin, and what an emulator needs: the hypervisor and the graphics cards.
 const DEVICES: &str = "/dev/null /dev/zero /dev/full /dev/tty /dev/ptmx /dev/pts /proc/self/fd/1 /proc/self/fd/2 \
@@ -62,7 +62,8 @@ fn guarded(places: &Places) -> Vec<PathBuf> {
 
 /// Whether policy lets a file in `root` be written. A redirection asks about no tool.
 fn may_write(book: &Rulebook, root: &str) -> Result<bool> {
-    Ok(judge(book, &Machine, Call::new(Input::Line("> a-new-file"), Some(root)))?.level != Level::Deny)
+    Ok(judge(book, &Machine, Call::new(Action::Shell("> a-new-file"), Some(root), Entrance::Link))?.level
+        != Level::Deny)
 }
 
 fn make_caches(home: &str) {
@@ -121,7 +122,7 @@ fn mask(paths: Vec<PathBuf>, caveats: &mut Vec<String>) -> Result<Vec<Mask>> {
 }
 
 impl Confinement {
-    pub fn plan(book: &Rulebook, agent: Option<&Agent>, variables: &mut Variables) -> Result<Confinement> {
+    pub fn spec(book: &Rulebook, agent: Option<&Agent>, variables: &mut Variables) -> Result<Confinement> {
         let places = &book.policy.places;
         let guarded = guarded(places);
         let devices = DEVICES.split_whitespace().flat_map(|pattern| Files::new(&Machine).glob("/", pattern));

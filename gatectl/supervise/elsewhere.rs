@@ -6,7 +6,7 @@ use anyhow::{Result, bail};
 use shimgate_gate::limited::Limits;
 use shimgate_gate::{Admitted, Gate};
 
-use crate::gates::Plan;
+use crate::gates::GateSpec;
 
 pub fn probe() -> Result<()> {
     bail!("it needs Linux")
@@ -14,7 +14,7 @@ pub fn probe() -> Result<()> {
 
 pub fn start(
     _: Gate,
-    _: Plan,
+    _: GateSpec,
     _: String,
     _: (Admitted, Limits),
     _: Option<confine::Confinement>,
@@ -38,7 +38,7 @@ pub mod confine {
         pub fn hint(&self) -> &'static str {
             ""
         }
-        pub fn plan(_: &Rulebook, _: Option<&Agent>, _: &mut Variables) -> Result<Confinement> {
+        pub fn spec(_: &Rulebook, _: Option<&Agent>, _: &mut Variables) -> Result<Confinement> {
             bail!("confinement needs Linux")
         }
     }

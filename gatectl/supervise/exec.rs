@@ -10,8 +10,8 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use shimgate_audit::Receipt;
 use shimgate_engine::path::{join, lexical, name};
-use shimgate_engine::{Call, Input, Rulebook, Way, World};
-use shimgate_gate::desk::Desk;
+use shimgate_engine::{Action, Call, Entrance, Rulebook, World};
+use shimgate_gate::backend::Backend;
 use shimgate_gate::handover::{self, Question};
 use shimgate_gate::sys::seccomp::{self, Notice, Response};
 use shimgate_gate::{Approval, Attempt, Caller, Gate, Real, RealError, Stop, admit, layout, process, to_path};
@@ -34,7 +34,7 @@ pub struct Exec<'e> {
     supervisor: &'static Supervisor,
     gate: &'e Gate,
     book: &'e Rulebook<'e>,
-    desk: &'e Desk,
+    backend: &'e Backend,
     notice: Notice,
     /// What the caller has to be told, and can only write itself.
     untold: RefCell<String>,
@@ -45,10 +45,10 @@ impl<'e> Exec<'e> {
         supervisor: &'static Supervisor,
         gate: &'e Gate,
         book: &'e Rulebook<'e>,
-        desk: &'e Desk,
+        backend: &'e Backend,
         notice: Notice,
     ) {
-        let exec = Exec { supervisor, gate, book, desk, notice, untold: RefCell::default() };
+        let exec = Exec { supervisor, gate, book, backend, notice, untold: RefCell::default() };
         let target = Target::new(&supervisor.listener, notice.pid, Some(notice));
         match target.memory.strings(notice.argv) {
             Ok(words) if notice.directory == handover::DESCRIPTOR => {
@@ -97,7 +97,7 @@ impl<'e> Exec<'e> {
         }
         // An agent whose shell cannot start throws away what was written for it, and its model never learns why. So the
         // shell does start, with `exit STATUS` in place of its text.
-        match identify::shell_text(&program, argv, target) {
+        match identify::shell_text(self.book, &program, argv, target) {
             Some(at) => self.stop_after_exec(target, |new| new.replace_argument(argv, at, &format!("exit {status}"))),
             None => self.respond(Response::Fail(Errno::EPERM)),
         }
@@ -119,7 +119,8 @@ impl<'e> Exec<'e> {
     fn decide_afterwards(&self, before: &Target) {
         let old_argv = before.listed("cmdline");
         self.stop_after_exec(before, |new| {
-            let (argv, exe) = (new.listed("cmdline"), new.link("exe"));
+            let argv = new.listed("cmdline");
+            let exe = new.link("exe");
             let has_failed = exe.is_none() && argv == old_argv;
             let program = exe.or_else(|| argv.first().cloned()).map(|real| Program { named: real.clone(), real });
             has_failed || program.is_some_and(|program| self.permit(new, &program, &argv).is_ok())
@@ -129,7 +130,8 @@ impl<'e> Exec<'e> {
     /// Lets the exec happen, but stops the process before the new program's first instruction. Unless `goes_on`, it is
     /// killed there.
     fn stop_after_exec(&self, before: &Target, goes_on: impl FnOnce(&Target) -> bool) {
-        let (supervisor, target) = (self.supervisor, Target::new(&self.supervisor.listener, before.leader(), None));
+        let supervisor = self.supervisor;
+        let target = Target::new(&self.supervisor.listener, before.leader(), None);
         let Some(process) = process::status(target.pid).filter(|_| supervisor.listener.is_waiting(&self.notice)) else {
             return;
         };
@@ -173,7 +175,8 @@ impl<'e> Exec<'e> {
 
     /// For an exec that is no question. The error is the status that a link would have exited with.
     fn permit(&self, target: &Target, program: &Program, argv: &[String]) -> Result<(), u8> {
-        let (supervisor, shim) = (self.supervisor, self.gate.dir.join(layout::SHIM));
+        let supervisor = self.supervisor;
+        let shim = self.gate.dir.join(layout::SHIM);
         if to_path(&program.real) == shim {
             return Ok(());
         }
@@ -193,17 +196,17 @@ impl<'e> Exec<'e> {
         }
         let approval = self.earlier_approval(key)?;
 
-        let argv = identify::command(program, argv, &supervisor.built_in);
+        let argv = identify::command(self.book, program, argv, &supervisor.built_in);
         let is_among =
             |tools: &Vec<String>| tools.iter().any(|tool| [name(&argv[0]), name(&program.real)].contains(&&**tool));
         let is_ungated =
-            is_among(&supervisor.plan.except) || supervisor.plan.tools.as_ref().is_some_and(|only| !is_among(only));
+            is_among(&supervisor.spec.except) || supervisor.spec.tools.as_ref().is_some_and(|only| !is_among(only));
         if is_ungated || target.is_held() && identify::is_helper(self.book, program, target) {
             return Ok(());
         }
-        let call = Call { input: Input::Argv(&argv), cwd, way: Way::Direct };
+        let call = Call::new(Action::Exec(&argv), cwd, Entrance::Supervisor);
         let real = Ok(Real { path: program.real.clone(), trail: None });
-        let attempt = Attempt { call, real: Some(&real), dropped: &[], via: Some("supervisor") };
+        let attempt = Attempt { call, real: Some(&real), dropped: &[] };
         let caller = Held { exec: self, target, descriptor: STANDARD_ERROR, approval };
         let answer = match self.admit(&caller, &attempt) {
             Ok(Admitted { receipt, approval, .. }) => {
@@ -226,7 +229,7 @@ impl<'e> Exec<'e> {
 
     /// Tells the caller why, if the call is not admitted.
     fn admit(&self, caller: &Held, attempt: &Attempt) -> Result<Admitted, Stop> {
-        let admitted = admit(self.gate, self.book, self.desk, caller, attempt).and_then(|verdict| {
+        let admitted = admit(self.gate, self.book, self.backend, caller, attempt).and_then(|verdict| {
             Ok(Admitted { receipt: verdict.result?, rewritten: verdict.decision.rewritten, approval: verdict.approval })
         });
         if let Err(stop) = &admitted
@@ -242,8 +245,12 @@ impl<'e> Exec<'e> {
         let is_own_link = || target.link("exe").is_some_and(|exe| to_path(&exe).parent() == Some(&self.gate.dir));
         let result = match Question::read(words) {
             Some(Question::Line { text, cwd, descriptor }) => {
-                let call = Call::new(Input::Line(&text), Some(cwd.as_str()).filter(|cwd| cwd.starts_with('/')));
-                let attempt = Attempt { call, real: None, dropped: &[], via: Some("hook") };
+                let call = Call::new(
+                    Action::Shell(&text),
+                    Some(cwd.as_str()).filter(|cwd| cwd.starts_with('/')),
+                    Entrance::Hook,
+                );
+                let attempt = Attempt { call, real: None, dropped: &[] };
                 let admitted = self.admit(&Held { exec: self, target, descriptor, approval: None }, &attempt);
                 // A hook reads its file from the start, so opening that again is always enough.
                 let untold = self.untold.take();
@@ -275,10 +282,10 @@ impl<'e> Exec<'e> {
                 let environment = &self.book.policy.environment;
                 let variables = if environment.scrubs { target.variables() } else { Vec::new() };
                 let names = variables.into_iter().map(|(name, _)| name);
-                let dropped = Vec::from_iter(names.filter(|name| environment.drops(name, Way::Link)));
-                let call = Call::new(Input::Argv(argv), target.cwd());
+                let dropped = Vec::from_iter(names.filter(|name| environment.drops(name, Entrance::Link)));
+                let call = Call::new(Action::Exec(argv), target.cwd(), Entrance::Link);
                 let caller = Held { exec: self, target, descriptor: STANDARD_ERROR, approval };
-                self.admit(&caller, &Attempt { call, real: Some(real), dropped: &dropped, via: None })
+                self.admit(&caller, &Attempt { call, real: Some(real), dropped: &dropped })
             }
         };
         let recent = &self.supervisor.recent;

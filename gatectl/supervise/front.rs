@@ -45,7 +45,8 @@ impl News {
 /// All signals are blocked already.
 pub fn stand_in(supervisor: UnixStream) -> Result<Infallible> {
     let Some(News::Started(agent)) = News::receive(&supervisor) else { anyhow::bail!("the supervisor did not start") };
-    let (signals, agent) = (SignalFd::new(&SigSet::all())?, Pid::from_raw(agent));
+    let signals = SignalFd::new(&SigSet::all())?;
+    let agent = Pid::from_raw(agent);
     loop {
         let mut waits = [supervisor.as_fd(), signals.as_fd()].map(|own| PollFd::new(own, PollFlags::POLLIN));
         let _ = poll(&mut waits, PollTimeout::NONE);

@@ -5,11 +5,11 @@ use std::collections::BTreeMap;
 use shimgate_engine::catalog::Side;
 use shimgate_engine::path::{join, name};
 use shimgate_engine::policy::Place;
-use shimgate_engine::{Rulebook, is_multicall, is_shell, rules};
+use shimgate_engine::{Rulebook, rules};
 
 use super::program::Program;
 use super::target::Target;
-use crate::gates::Plan;
+use crate::gates::GateSpec;
 use crate::launch;
 
 const GIT_HELPERS: &str = "git-core";
@@ -21,10 +21,10 @@ pub struct BuiltIn {
 }
 
 impl BuiltIn {
-    pub fn of(plan: &Plan, file: &str) -> BuiltIn {
+    pub fn of(spec: &GateSpec, file: &str) -> BuiltIn {
         BuiltIn {
             file: file.into(),
-            tools: plan.recipe.agent().ok().flatten().map(|agent| agent.built_in).unwrap_or_default(),
+            tools: spec.policy_spec.agent().ok().flatten().map(|agent| agent.built_in).unwrap_or_default(),
         }
     }
 }
@@ -34,7 +34,7 @@ fn directory(path: &str) -> &str {
 }
 
 /// The argv to judge. A program is what its file is, unless it goes by the name that it is called under.
-pub fn command(program: &Program, argv: &[String], built_in: &BuiltIn) -> Vec<String> {
+pub fn command(book: &Rulebook, program: &Program, argv: &[String], built_in: &BuiltIn) -> Vec<String> {
     let called = argv.first().map_or("", |first| name(first).trim_start_matches('-'));
     let is_git = name(&program.real) == "git" || name(directory(&program.real)) == GIT_HELPERS;
     let subcommand =
@@ -43,14 +43,16 @@ pub fn command(program: &Program, argv: &[String], built_in: &BuiltIn) -> Vec<St
     let start = match subcommand {
         _ if inside_agent.is_some() => Vec::from_iter(inside_agent.cloned()),
         Some(subcommand) if is_git => vec![join(directory(&program.real), "git"), subcommand.into()],
-        _ if is_multicall(&program.real) && !called.is_empty() => vec![join(directory(&program.named), called)],
+        _ if book.programs().is_multicall(&program.real) && !called.is_empty() => {
+            vec![join(directory(&program.named), called)]
+        }
         _ => vec![program.named.clone()],
     };
     [&start, argv.get(1..).unwrap_or_default()].concat()
 }
 
 /// Where the text of `sh -c TEXT` is, if that is what this is and the caller is no shell itself.
-pub fn shell_text(program: &Program, argv: &[String], caller: &Target) -> Option<usize> {
+pub fn shell_text(book: &Rulebook, program: &Program, argv: &[String], caller: &Target) -> Option<usize> {
     let is_flags = |word: &&String| {
         let is_cluster =
             |letters: &str| !letters.is_empty() && letters.chars().all(|letter| "celuxfi".contains(letter));
@@ -60,7 +62,11 @@ pub fn shell_text(program: &Program, argv: &[String], caller: &Target) -> Option
     let takes_text = flags.iter().any(|word| !word.starts_with("--") && word.contains('c'));
     let is_text =
         argv.get(flags.len() + 1).is_some_and(|word| !word.starts_with(['-', '+']) && word.len() >= "exit 126".len());
-    (is_shell(&program.real) && takes_text && is_text && !is_shell(&caller.link("exe")?)).then_some(flags.len() + 1)
+    (book.programs().is_shell(&program.real)
+        && takes_text
+        && is_text
+        && !book.programs().is_shell(&caller.link("exe")?))
+    .then_some(flags.len() + 1)
 }
 
 /// Whether a tool is starting a program that was installed as a part of it, as gcc starts `cc1`.

@@ -75,9 +75,12 @@ impl Memory {
 
     /// A null-terminated array of strings, or a null pointer.
     pub fn strings(&self, mut address: u64) -> nix::Result<Vec<String>> {
-        let (width, mut strings, mut total) = (self.pointer_bytes, Vec::new(), 0);
+        let width = self.pointer_bytes;
+        let mut strings = Vec::new();
+        let mut total = 0;
         while address != 0 {
-            let (mut pointer, mut filled) = ([0; 8], 0);
+            let mut pointer = [0; 8];
+            let mut filled = 0;
             self.scan(address as usize, |piece| {
                 let count = piece.len().min(width - filled);
                 pointer[filled..filled + count].copy_from_slice(&piece[..count]);
@@ -88,7 +91,8 @@ impl Memory {
                 break;
             }
             let string = self.string(u64::from_le_bytes(pointer))?;
-            (total, address) = (total + string.len() + width, address.wrapping_add(width as u64));
+            total = total + string.len() + width;
+            address = address.wrapping_add(width as u64);
             strings.push(Some(string).filter(|_| total <= MOST_BYTES).ok_or(Errno::E2BIG)?);
         }
         Ok(strings)

@@ -40,7 +40,7 @@ use shimgate_gate::{Admitted, Gate, Stop, process, sys, to_path, to_text};
 use self::confine::Confinement;
 use self::front::News;
 use self::supervisor::Supervisor;
-use crate::gates::Plan;
+use crate::gates::GateSpec;
 
 /// Finds out, with a child that is thrown away, whether this machine lets a process be supervised.
 pub fn probe() -> Result<()> {
@@ -84,13 +84,13 @@ pub fn probe() -> Result<()> {
 /// Starts `admitted` under a supervisor, and ends as it does.
 pub fn start(
     gate: Gate,
-    plan: Plan,
+    spec: GateSpec,
     run: String,
     (admitted, limits): (Admitted, Limits),
     confinement: Option<Confinement>,
 ) -> Result<Infallible> {
-    let (mask, ignores_children) =
-        (SigSet::all().thread_swap_mask(SigmaskHow::SIG_SETMASK)?, sys::set_ignored(Signal::SIGCHLD, false));
+    let mask = SigSet::all().thread_swap_mask(SigmaskHow::SIG_SETMASK)?;
+    let ignores_children = sys::set_ignored(Signal::SIGCHLD, false);
     let (front, to_front) = UnixStream::pair()?;
     if sys::fork()?.is_parent() {
         drop(to_front);
@@ -113,7 +113,7 @@ pub fn start(
     drop(ours);
     withdraw(&[Some(to_front.as_raw_fd()), listener.as_ref().map(|own| own.as_fd().as_raw_fd())])?;
     let supervisor = listener
-        .map(|listener| Supervisor::start(listener, gate, plan, run, agent.as_raw() as u32, &program))
+        .map(|listener| Supervisor::start(listener, gate, spec, run, agent.as_raw() as u32, &program))
         .transpose()?;
     reap(agent, &to_front, supervisor)
 }

@@ -42,7 +42,8 @@ impl Program {
 
     /// For any other path, such as one through a descriptor or to a file that is not there.
     fn by_opening(target: &Target, notice: &Notice, path: &str, named: Option<String>) -> nix::Result<Program> {
-        let (own, flags) = (format!("/proc/{}", target.pid), OFlag::O_PATH | OFlag::O_CLOEXEC);
+        let own = format!("/proc/{}", target.pid);
+        let flags = OFlag::O_PATH | OFlag::O_CLOEXEC;
         let plainly = |path: &str| open(&to_path(path), flags, Mode::empty());
         let of_caller = [("/proc/self/", ""), ("/proc/thread-self/", ""), ("/dev/fd/", "fd/")];
         let through_proc =

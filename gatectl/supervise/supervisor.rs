@@ -10,14 +10,14 @@ use std::time::{Duration, Instant};
 
 use nix::poll::{PollFd, PollFlags, poll};
 use shimgate_engine::Rulebook;
-use shimgate_gate::desk::Desk;
+use shimgate_gate::backend::Backend;
 use shimgate_gate::sys::seccomp::{Listener, Notice};
 use shimgate_gate::{Gate, Stop, process};
 
 use super::exec::Exec;
 use super::identify::BuiltIn;
 use super::recent::Recent;
-use crate::gates::{Current, Plan};
+use crate::gates::{Current, GateSpec};
 
 /// How long one decision may keep the others waiting.
 const PATIENCE_MILLISECONDS: u8 = 4;
@@ -47,7 +47,7 @@ impl Queue {
 /// A snapshot, with its log kept open.
 struct InForce {
     gate: Arc<Gate>,
-    desk: Desk,
+    backend: Backend,
 }
 
 pub struct Supervisor {
@@ -55,7 +55,7 @@ pub struct Supervisor {
     gate: Current,
     in_force: Mutex<Option<Arc<InForce>>>,
     queue: Mutex<Queue>,
-    pub plan: Plan,
+    pub spec: GateSpec,
     pub run: String,
     pub agent: u32,
     /// Whether the agent's own exec has been let through.
@@ -76,7 +76,7 @@ impl Supervisor {
     pub fn start(
         listener: Listener,
         gate: Gate,
-        plan: Plan,
+        spec: GateSpec,
         run: String,
         agent: u32,
         program: &str,
@@ -87,8 +87,8 @@ impl Supervisor {
             gate: Current::new(gate),
             in_force: Mutex::default(),
             queue: Mutex::default(),
-            built_in: BuiltIn::of(&plan, program),
-            plan,
+            built_in: BuiltIn::of(&spec, program),
+            spec,
             run,
             agent,
             has_started: AtomicBool::default(),
@@ -122,7 +122,9 @@ impl Supervisor {
         let gate = self.gate.get();
         let mut in_force = locked(&self.in_force);
         in_force.take_if(|old| !Arc::ptr_eq(&old.gate, &gate));
-        in_force.get_or_insert_with(|| Arc::new(InForce { desk: Desk::of(&gate.settings).lasting(), gate })).clone()
+        in_force
+            .get_or_insert_with(|| Arc::new(InForce { backend: Backend::of(&gate.settings).lasting(), gate }))
+            .clone()
     }
 
     fn work(&'static self) {
@@ -139,7 +141,7 @@ impl Supervisor {
     fn work_under(&'static self, in_force: &InForce, book: &Rulebook, first: (Notice, Turn)) -> Option<(Notice, Turn)> {
         let (mut notice, mut turn) = first;
         loop {
-            Exec::handle(self, &in_force.gate, book, &in_force.desk, notice);
+            Exec::handle(self, &in_force.gate, book, &in_force.backend, notice);
             self.in_hand.fetch_sub(1, SeqCst);
             (notice, turn) = self.next_after(turn)?;
             if !Arc::ptr_eq(&in_force.gate, &self.gate.get()) {

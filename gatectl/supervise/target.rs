@@ -43,7 +43,8 @@ pub struct Target {
 
 impl Target {
     pub fn new(listener: &Listener, pid: u32, notice: Option<Notice>) -> Target {
-        let (memory, (variables, cwd, seen)) = (Memory::of(pid, notice.as_ref()), Default::default());
+        let memory = Memory::of(pid, notice.as_ref());
+        let (variables, cwd, seen) = Default::default();
         let view = if listener.has_remounted() { OnceCell::new() } else { View::Ours.into() };
         Target { pid, notice, memory, variables, cwd, view, seen }
     }
@@ -113,7 +114,8 @@ impl Target {
     /// Whether the look-ups so far have led to a program at `real`, and not through `/proc`, which differs from process
     /// to process.
     pub fn has_found_program(&self, real: &str) -> bool {
-        let (seen, is_in_proc) = (self.seen.borrow(), |path: &str| is_within(path, "/proc"));
+        let seen = self.seen.borrow();
+        let is_in_proc = |path: &str| is_within(path, "/proc");
         self.view() != View::Unknown
             && seen.len() < MOST_SEEN
             && !self.cwd().is_some_and(is_in_proc)

@@ -174,8 +174,8 @@ fn the_daemon_salts_its_keys_and_still_takes_an_unsalted_one() {
     daemon.prints("serving on");
     let order = |order: Value| {
         let order = serde_json::from_value(order).unwrap();
-        let desk = shimgate_gate::desk::Desk::Remote(format!("{root}/socket"));
-        serde_json::to_value(desk.send(&order).unwrap()).unwrap()
+        let backend = shimgate_gate::backend::Backend::Remote(format!("{root}/socket"));
+        serde_json::to_value(backend.send(&order).unwrap()).unwrap()
     };
     let ask = json!({"ask": {
         "request": {

@@ -34,7 +34,8 @@ impl Key {
     pub fn load(path: &Path) -> Result<Key, KeyError> {
         let failed = |problem: &str| KeyError { path: path.to_owned(), problem: problem.to_owned() };
         let read = || {
-            let (file, mut text) = (File::open(path)?, Vec::with_capacity(128));
+            let file = File::open(path)?;
+            let mut text = Vec::with_capacity(128);
             let mode = file.metadata()?.permissions().mode();
             file.take(MOST_FILE_BYTES).read_to_end(&mut text).map(|_| (mode, text))
         };

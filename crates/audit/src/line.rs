@@ -56,7 +56,8 @@ pub(crate) fn compose(
     fields: &[u8],
     key: Option<&Key>,
 ) -> (Vec<u8>, Link) {
-    let (seq, mut line) = (last.seq.saturating_add(1), Vec::with_capacity(fields.len() + 300));
+    let seq = last.seq.saturating_add(1);
+    let mut line = Vec::with_capacity(fields.len() + 300);
     let _ = write!(
         line,
         r#"{{"v":{VERSION},"seq":{seq},"prev":"{}","time":"{time:.6}","event":"{event}""#,

@@ -89,7 +89,8 @@ pub(crate) fn scan(
     visit: impl FnMut(&[Scanned]) -> ControlFlow<()> + Send,
 ) -> io::Result<()> {
     let source = Mutex::new(Source { reader, carry: Vec::new(), blocks: 0, is_done: false });
-    let (turn, turned) = (Mutex::new(Turn { next: 0, visit, ended: None }), Condvar::new());
+    let turn = Mutex::new(Turn { next: 0, visit, ended: None });
+    let turned = Condvar::new();
     let work = || {
         let mut block = Vec::new();
         loop {
@@ -97,7 +98,8 @@ pub(crate) fn scan(
             if source.is_done {
                 return;
             }
-            let (number, filled) = (source.blocks, source.fill(&mut block));
+            let number = source.blocks;
+            let filled = source.fill(&mut block);
             source.blocks += 1;
             source.is_done |= filled.is_err();
             drop(source);

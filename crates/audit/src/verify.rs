@@ -106,7 +106,8 @@ impl<'k> Verifier<'k> {
         if walk.is_settled() {
             return Ok(());
         }
-        (walk.file, walk.line) = (name.to_owned(), 0);
+        walk.file = name.to_owned();
+        walk.line = 0;
         scan(reader, self.keys, |lines| lines.iter().try_for_each(|line| walk.step(line)))
     }
 
@@ -169,7 +170,8 @@ impl Walk {
                 "the log is cut at its start: it begins with record {seq}, and no record says that the ones before were pruned"
             );
             self.unexplained_start = Some((before, self.fault(Kind::CutStart, message)));
-            (self.last, self.pruned_through) = (Some(before), before.seq);
+            self.last = Some(before);
+            self.pruned_through = before.seq;
         }
         let last = self.last.unwrap_or(Link::START);
         if let Some((_, start)) = self.unexplained_start.as_ref().filter(|_| seq <= self.pruned_through) {
@@ -207,7 +209,8 @@ impl Walk {
             self.unexplained_start
                 .take_if(|(start, _)| through.is_some_and(|through| through == *start || through.seq > start.seq));
         }
-        (self.last, self.records) = (Some(record.link), self.records + 1);
+        self.last = Some(record.link);
+        self.records = self.records + 1;
         Ok(())
     }
 

@@ -198,7 +198,8 @@ impl Writer {
             let _ = self.current.file.set_len(self.current.length);
             return Err(error);
         }
-        (self.current.last, self.current.length) = (link, self.current.length + line.len() as u64);
+        self.current.last = link;
+        self.current.length = self.current.length + line.len() as u64;
         // The record counts even if this fails: the next writer then reads the tail.
         let _ = self.head.write(link, self.current.length);
         Ok(Receipt(link.seq))
@@ -227,7 +228,8 @@ fn tail(file: &File, length: u64) -> io::Result<(Option<Vec<u8>>, Vec<u8>)> {
         let mut bytes = vec![0; window.min(length) as usize];
         file.read_exact_at(&mut bytes, length - window.min(length))?;
         let mut pieces = bytes.rsplitn(3, |&byte| byte == b'\n').map(<[u8]>::to_vec);
-        let (torn, line) = (pieces.next().unwrap_or_default(), pieces.next());
+        let torn = pieces.next().unwrap_or_default();
+        let line = pieces.next();
         if pieces.next().is_some() || window >= length {
             return Ok((line, torn));
         } else if window > 2 * MOST_RECORD_BYTES as u64 {

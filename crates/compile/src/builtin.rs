@@ -107,6 +107,8 @@ impl Builtin {
         let mut table = TableBuilder::default();
         let paths: PathsSource = read("paths.toml")?.parse()?;
         table.insert(key::PATHS, &paths.lists);
+        let programs = read_or(policies, "programs.toml", include_str!("../../../policies/programs.toml"))?;
+        table.insert(key::PROGRAMS, &programs.parse::<shimgate_engine::policy::Programs>()?);
         table.insert(key::WINDOWS, &windows(&read("windows.toml")?)?);
         let (network, listed_hosts) = network(&read("network.toml")?)?;
         table.insert(key::NETWORK, &network);
@@ -119,7 +121,8 @@ impl Builtin {
         table.insert(PRESETS, &presets);
         table.insert(agents::KEY, &agents::read(&policies.join("agents"))?);
 
-        let (mut examples, mut without_examples) = (Vec::new(), Vec::new());
+        let mut examples = Vec::new();
+        let mut without_examples = Vec::new();
         let mut draft = |directory: &str| {
             let mut draft = Draft::default();
             files(&policies.join(directory))?.iter().try_for_each(|file| draft.add(file, file.parse()?))?;
@@ -170,6 +173,12 @@ fn credentials_only(directory: &Path) -> Result<BTreeMap<String, Entry>, Error> 
         entries.insert([CREDENTIALS_ONLY, &name].concat(), entry);
     }
     Ok(entries)
+}
+
+/// A copy of `policies/` from a release that did not have the file `name` gets this release's.
+fn read_or(policies: &Path, name: &str, built_in: &str) -> Result<Source, Error> {
+    let path = policies.join(name);
+    if path.exists() { Source::read(&path) } else { Ok(Source::new(name, built_in)) }
 }
 
 pub(crate) fn files(directory: &Path) -> Result<Vec<Source>, Error> {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use shimgate_engine::catalog::{Command, Deed, Entry, Placed, Side, Syntax};
+use shimgate_engine::catalog::{Command, DeclaredEffect, Entry, Placed, Side, Syntax};
 use shimgate_engine::{Effect, pattern};
 
 use crate::entry::EntrySource;
@@ -173,17 +173,17 @@ fn for_device(name: &str, mut command: Command) -> Command {
     let rules = command.when.iter_mut().flat_map(|rule| rule.adds.iter_mut().chain(&mut rule.becomes));
     for deed in command.does.iter_mut().chain(rules) {
         *deed = match *deed {
-            Deed::Placed(Placed::WriteHere) | Deed::Plain(Effect::Unknown | Effect::Wipe) => *deed,
-            Deed::Plain(Effect::Read | Effect::ReadSecret | Effect::NetListed | Effect::NetOther) => {
-                Deed::Plain(Effect::DeviceRead)
+            DeclaredEffect::Placed(Placed::WriteHere) | DeclaredEffect::Plain(Effect::Unknown | Effect::Wipe) => *deed,
+            DeclaredEffect::Plain(Effect::Read | Effect::ReadSecret | Effect::NetListed | Effect::NetOther) => {
+                DeclaredEffect::Plain(Effect::DeviceRead)
             }
-            Deed::Placed(Placed::WriteState | Placed::Send | Placed::SendDelete | Placed::DbWrite) => {
-                Deed::Plain(Effect::DeviceUse)
+            DeclaredEffect::Placed(Placed::WriteState | Placed::Send | Placed::SendDelete | Placed::DbWrite) => {
+                DeclaredEffect::Plain(Effect::DeviceUse)
             }
-            Deed::Placed(Placed::DiscardHere | Placed::DbDrop) | Deed::Plain(Effect::Discard) => {
-                Deed::Plain(Effect::DeviceErase)
+            DeclaredEffect::Placed(Placed::DiscardHere | Placed::DbDrop) | DeclaredEffect::Plain(Effect::Discard) => {
+                DeclaredEffect::Plain(Effect::DeviceErase)
             }
-            Deed::Plain(_) => Deed::Plain(Effect::DeviceAdmin),
+            DeclaredEffect::Plain(_) => DeclaredEffect::Plain(Effect::DeviceAdmin),
         };
     }
     command.syntax.help = false;

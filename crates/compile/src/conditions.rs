@@ -83,7 +83,8 @@ fn days(text: &str) -> Option<u8> {
         DAYS.iter().position(|day| name.len() >= 3 && day.starts_with(&name))
     };
     let (first, last) = text.split_once(['-', '–']).unwrap_or((text, text));
-    let (first, last) = (day(first)?, day(last)?);
+    let first = day(first)?;
+    let last = day(last)?;
     Some((0..=(last + 7 - first) % 7).fold(0, |mask, step| mask | 1 << ((first + step) % 7)))
 }
 

@@ -2,7 +2,7 @@
 
 use schemars::JsonSchema;
 use serde::Deserialize;
-use shimgate_engine::catalog::{Command, Deed, Language, Opt, Placed, Role, Style, Syntax, When, Why};
+use shimgate_engine::catalog::{Command, DeclaredEffect, Language, Opt, Placed, Role, Style, Syntax, When, Why};
 use shimgate_engine::{Effect, Mark};
 
 use crate::grammar;
@@ -73,11 +73,13 @@ pub struct WhenSource {
     instead: String,
 }
 
-fn needs_reason(deeds: &[Deed]) -> bool {
+fn needs_reason(deeds: &[DeclaredEffect]) -> bool {
     use Effect::*;
     deeds.iter().any(|deed| match deed {
-        Deed::Plain(effect) => !matches!(effect, Read | Write | Code | NetListed | Unknown | DeviceRead | DeviceUse),
-        Deed::Placed(placed) => !matches!(placed, Placed::WriteHere | Placed::WriteState),
+        DeclaredEffect::Plain(effect) => {
+            !matches!(effect, Read | Write | Code | NetListed | Unknown | DeviceRead | DeviceUse)
+        }
+        DeclaredEffect::Placed(placed) => !matches!(placed, Placed::WriteHere | Placed::WriteState),
     })
 }
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use shimgate_engine::table::Table;
-use shimgate_engine::{Call, Effect, Input, Layer, Rulebook, judge};
+use shimgate_engine::{Action, Call, Effect, Entrance, Layer, Rulebook, judge};
 
 use crate::catalog::Draft;
 use crate::sample::{HOME, Sample, WORKSPACE};
@@ -60,7 +60,8 @@ pub fn failures(catalog: Table, examples: &[Example]) -> Result<Vec<Error>, Erro
 
 pub(crate) fn failures_in(book: &Rulebook, examples: &[Example]) -> Vec<Error> {
     let failure = |example: &Example| {
-        let decision = judge(book, &Sample, Call::new(Input::Line(&example.line), Some(WORKSPACE))).ok()?;
+        let decision =
+            judge(book, &Sample, Call::new(Action::Shell(&example.line), Some(WORKSPACE), Entrance::Link)).ok()?;
         let counts = |effect: &Effect| !ROUTINE.contains(effect) || example.expected.contains(effect.name());
         let mut found: BTreeSet<String> = decision
             .findings

@@ -209,7 +209,9 @@ impl Stack<'_> {
 
     fn apply_handling(&mut self, file: &LayerFile, source: &LayerSource) -> Result<(), Error> {
         let loosens_if = |loosens: bool| if loosens { Way::Loosens } else { Way::Tightens };
-        let (audit, approval, limits) = (&source.audit, &source.approval, &source.limits);
+        let audit = &source.audit;
+        let approval = &source.approval;
+        let limits = &source.limits;
         let fsync = self.single(file, "audit.fsync", &audit.fsync, |is_on| loosens_if(!is_on));
         self.handling.fsync = fsync.unwrap_or(self.handling.fsync);
         let rotate_at = self.single(file, "audit.rotate_at", &audit.rotate_at, |_| Way::Loosens);

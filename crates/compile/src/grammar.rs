@@ -1,7 +1,7 @@
 //! The short notations inside a catalog entry's strings: options, operands, deeds and patterns.
 
 use shimgate_engine::Effect;
-use shimgate_engine::catalog::{Count, Deed, Opt, Placed, Role, Slot, ValuePattern};
+use shimgate_engine::catalog::{Count, DeclaredEffect, Opt, Placed, Role, Slot, ValuePattern};
 
 use crate::source::unknown;
 
@@ -13,9 +13,10 @@ pub fn role(name: &str) -> Result<Role, String> {
     }
 }
 
-pub fn deeds(text: &str) -> Result<Vec<Deed>, String> {
-    let deed =
-        |name| Deed::from_name(name).ok_or_else(|| unknown("effect", name, &[Effect::NAMES, Placed::NAMES].concat()));
+pub fn deeds(text: &str) -> Result<Vec<DeclaredEffect>, String> {
+    let deed = |name| {
+        DeclaredEffect::from_name(name).ok_or_else(|| unknown("effect", name, &[Effect::NAMES, Placed::NAMES].concat()))
+    };
     text.split_whitespace().map(deed).collect()
 }
 

@@ -3,7 +3,7 @@
 use shimgate_engine::catalog::Side;
 use shimgate_engine::policy::{Rule, Subject};
 use shimgate_engine::rules::PushReading;
-use shimgate_engine::{Call, Effect, Input, Layer, Level, Rulebook, judge, rules, split, text};
+use shimgate_engine::{Action, Call, Effect, Entrance, Layer, Level, Rulebook, judge, rules, split, text};
 
 use crate::conditions;
 use crate::layer::{RuleSource, Texts};
@@ -62,7 +62,8 @@ pub fn compile(book: &Rulebook, file: &Source, layer: Layer, table: &At<RuleSour
             return Err(file.error(&effects.span, unknown("effect", name, Effect::NAMES)));
         }
     }
-    let (except, conditions) = (spellings(&source.except)?, conditions::compile(file, source, &book.policy.places)?);
+    let except = spellings(&source.except)?;
+    let conditions = conditions::compile(file, source, &book.policy.places)?;
     let name = source.name.clone().unwrap_or_else(|| file.place(&table.span));
     let rule = |subject| Rule {
         name: name.clone(),
@@ -102,7 +103,9 @@ pub fn warning(book: &Rulebook, rule: &Rule) -> Option<String> {
         Subject::Command(spelling) if spelling.chain[0].side == Side::Device => return None,
         Subject::Command(spelling) => &spelling.argv,
     };
-    let decision = judge(book, &Sample, Call::new(Input::Argv(argv), Some(&book.policy.places.workspace))).ok()?;
+    let decision =
+        judge(book, &Sample, Call::new(Action::Exec(argv), Some(&book.policy.places.workspace), Entrance::Link))
+            .ok()?;
     let unknown = decision
         .findings
         .iter()
@@ -110,7 +113,8 @@ pub fn warning(book: &Rulebook, rule: &Rule) -> Option<String> {
         .and_then(|finding| finding.target.as_deref());
     let only_reads =
         decision.findings.iter().all(|finding| matches!(finding.effect, Effect::Read | Effect::DeviceRead));
-    let (command, allows) = (text::quote_all(argv), rule.level == Level::Run);
+    let command = text::quote_all(argv);
+    let allows = rule.level == Level::Run;
     match unknown {
         _ if allows && decision.reasons[0].layer == Layer::Floor => {
             Some(format!("the floor denies `{command}`, and no rule lifts that"))

@@ -84,7 +84,9 @@ pub fn compile(catalog: Table, setting: &Setting, world: &dyn World) -> Result<C
         .iter()
         .map(|file| Ok((file, file.source.parse()?)))
         .collect::<Result<Vec<(_, LayerSource)>, Error>>()?;
-    let (defaults, files, mut origins) = (builtin::defaults(catalog), Files::new(world), Vec::new());
+    let defaults = builtin::defaults(catalog);
+    let files = Files::new(world);
+    let mut origins = Vec::new();
     let full = choose_preset(catalog, setting, &layers, &mut origins)?;
     let mut stack = Stack {
         policy: Policy {
@@ -121,7 +123,8 @@ pub fn compile(catalog: Table, setting: &Setting, world: &dyn World) -> Result<C
     table.insert(key::POLICY, &policy);
 
     let without_rules = table.finish();
-    let (book, mut all_rules) = (open(&without_rules, catalog)?, Vec::new());
+    let book = open(&without_rules, catalog)?;
+    let mut all_rules = Vec::new();
     for (file, source) in &layers {
         for written in &source.rule {
             let compiled = rule::compile(&book, &file.source, file.layer, written)?;
@@ -208,7 +211,8 @@ fn choose_preset(
 }
 
 fn stricter(first: FullPreset, second: FullPreset) -> FullPreset {
-    let (a, b) = (first.preset, second.preset);
+    let a = first.preset;
+    let b = second.preset;
     let preset = Preset {
         name: if a.name == b.name { a.name } else { format!("{}+{}", a.name, b.name) },
         levels: a.levels.iter().zip(&b.levels).map(|(a, b)| *a.max(b)).collect(),
@@ -224,7 +228,8 @@ fn places(setting: &Setting, defaults: &Defaults, files: &Files) -> Places {
     let real = |paths: &[String]| paths.iter().map(|path| files.real(path)).collect::<Vec<_>>();
     let listed =
         |list: &str| list.split_whitespace().map(|path| path.replacen('~', &setting.home, 1)).collect::<Vec<_>>();
-    let (home, lists) = (files.real(&setting.home), &defaults.places);
+    let home = files.real(&setting.home);
+    let lists = &defaults.places;
     // A TMPDIR of `/` or of the home directory would make everything temp.
     let temp = real(&[listed(&lists.temp), listed(&lists.caches), setting.temp.clone()].concat());
     let temp = temp.into_iter().filter(|temp| *temp != home && temp != "/").collect();

@@ -105,8 +105,11 @@ impl Joined {
 
     /// The hdc server's second split: blanks separate words, `"` toggles quoting and is deleted.
     fn split_and_rejoin(self) -> Joined {
-        let (mut string, mut moved) = (Vec::new(), Vec::with_capacity(self.string.len() + 1));
-        let (mut quoted, mut in_word, mut first) = (false, false, true);
+        let mut string = Vec::new();
+        let mut moved = Vec::with_capacity(self.string.len() + 1);
+        let mut quoted = false;
+        let mut in_word = false;
+        let mut first = true;
         for &byte in &self.string {
             let separates = is_blank(byte) && !quoted;
             if !separates && !in_word && !std::mem::take(&mut first) {

@@ -110,12 +110,14 @@ type Found = (usize, usize);
 
 impl<'a> Parser<'a> {
     fn run(mut self, dashes: Dashes) -> Parsed {
-        let (mut options_open, total) = (true, self.words.len());
+        let mut options_open = true;
+        let total = self.words.len();
         // An operand that came right after an unknown option.
         let mut doubted = None;
         self.bundle();
         while let Some(word) = self.next() {
-            let (syntax, doubt) = (self.parsed.leaf().syntax, std::mem::take(&mut self.doubt));
+            let syntax = self.parsed.leaf().syntax;
+            let doubt = std::mem::take(&mut self.doubt);
             if options_open && syntax.style != Style::None {
                 let is_gits =
                     || word.text == "--end-of-options" && self.parsed.levels[0].language == Some(Language::Git);
@@ -243,7 +245,8 @@ impl<'a> Parser<'a> {
 
     /// Reads `word` if it is an option.
     fn option(&mut self, word: &'a Word, sure: bool) -> bool {
-        let (text, syntax) = (word.text.as_str(), self.parsed.leaf().syntax);
+        let text = word.text.as_str();
+        let syntax = self.parsed.leaf().syntax;
         let dashed = text.len() > 1 && text.starts_with('-');
         let is_cluster = dashed && !text.starts_with("--") && syntax.style != Style::Words;
         let (name, attached) = text.split_once('=').map_or((text, None), |(name, value)| (name, Some(value)));
@@ -306,7 +309,8 @@ impl<'a> Parser<'a> {
             let rest = &word.text[at + letter.len_utf8()..];
             let number = || self.named("-NUM").filter(|_| letter.is_ascii_digit());
             let Some(found) = self.named(&format!("-{letter}")).or_else(number) else {
-                (has_unknown, sure) = (true, false);
+                has_unknown = true;
+                sure = false;
                 continue;
             };
             let after_equals = rest.strip_prefix('=').filter(|_| style == Style::Exact);
@@ -361,7 +365,8 @@ impl<'a> Parser<'a> {
     /// Records an option with its values, which are `attached` or else the next words.
     fn take(&mut self, found: Found, attached: Option<Word>, sure: bool) {
         let Opt { values: roles, optional, .. } = self.opt(found);
-        let (roles, optional) = (roles.clone(), *optional);
+        let roles = roles.clone();
+        let optional = *optional;
         if roles.is_empty() {
             // Many option parsers let a flag be switched off by a value, and the rest reject the call.
             let value = attached.as_ref().map(|value| value.text.to_ascii_lowercase());

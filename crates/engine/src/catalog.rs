@@ -36,7 +36,7 @@ pub struct Command {
     pub name: String,
     pub syntax: Syntax,
     pub language: Option<Language>,
-    pub does: Vec<Deed>,
+    pub does: Vec<DeclaredEffect>,
     pub why: Why,
     pub options: Vec<Opt>,
     /// Absent where any other word is an unknown subcommand.
@@ -230,14 +230,16 @@ named! {
 
 /// What an entry says that a command does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Deed {
+pub enum DeclaredEffect {
     Placed(Placed),
     Plain(Effect),
 }
 
-impl Deed {
-    pub fn from_name(name: &str) -> Option<Deed> {
-        Placed::from_name(name).map(Deed::Placed).or_else(|| Effect::from_name(name).map(Deed::Plain))
+impl DeclaredEffect {
+    pub fn from_name(name: &str) -> Option<DeclaredEffect> {
+        Placed::from_name(name)
+            .map(DeclaredEffect::Placed)
+            .or_else(|| Effect::from_name(name).map(DeclaredEffect::Plain))
     }
 
     /// Whether a dry run still does it.
@@ -245,7 +247,9 @@ impl Deed {
         use Effect::*;
         matches!(
             self,
-            Deed::Plain(Read | ReadSecret | Code | NetListed | NetOther | NetInference | Unknown | DeviceRead)
+            DeclaredEffect::Plain(
+                Read | ReadSecret | Code | NetListed | NetOther | NetInference | Unknown | DeviceRead
+            )
         )
     }
 }
@@ -276,8 +280,8 @@ pub struct When {
     /// The least and the most operands.
     pub count: Option<(u16, u16)>,
 
-    pub adds: Vec<Deed>,
-    pub becomes: Vec<Deed>,
+    pub adds: Vec<DeclaredEffect>,
+    pub becomes: Vec<DeclaredEffect>,
     pub operands: Option<Vec<Slot>>,
     /// The role of standard input, where shell text spells that out.
     pub input: Option<Role>,

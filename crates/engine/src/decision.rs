@@ -106,7 +106,20 @@ pub struct Decision {
     pub parts: Vec<crate::Part>,
 }
 
+/// An effect that keeps a call from running by itself.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Stake {
+    pub effect: Effect,
+    pub level: Level,
+    pub target: Option<String>,
+}
+
 impl Decision {
+    /// Each effect that stops the call, in the order in which they were found.
+    pub fn stakes(&self) -> impl Iterator<Item = Stake> {
+        let stopping = self.findings.iter().filter(|finding| finding.level.stops());
+        stopping.map(|finding| Stake { effect: finding.effect, level: finding.level, target: finding.target.clone() })
+    }
     /// The distinct effects, strictest first, with a bounded number of targets for each.
     pub fn effects(&self) -> Vec<EffectView<'_>> {
         let mut findings: Vec<&Finding> = self.findings.iter().collect();

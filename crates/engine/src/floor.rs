@@ -76,7 +76,8 @@ pub fn is_operator_verb(arguments: &[impl AsRef<str>]) -> bool {
 
 /// `named` is the path as it was written, made absolute.
 pub(crate) fn check_path(analysis: &mut Analysis, file: &Resolved, named: &str, access: Access) {
-    let (places, path) = (&analysis.book.policy.places, file.path.as_str());
+    let places = &analysis.book.policy.places;
+    let path = file.path.as_str();
     if access == Access::Look {
         return;
     }

@@ -1,6 +1,6 @@
 //! From effects to a decision. The strictest effect decides.
 
-use crate::analysis::{Analysis, Call, Input};
+use crate::analysis::{Action, Analysis, Call};
 use crate::catalog::Side;
 use crate::decision::{Decision, Finding, Reason};
 use crate::effect::{Effect, Layer, Level};
@@ -46,8 +46,8 @@ pub fn judge(book: &Rulebook, world: &dyn World, call: Call) -> Result<Decision,
         reasons.add(Level::Run, || explain(policy, riskiest, None));
     }
     let reasons = reasons.0;
-    let rewritten = match (call.input, analysis.rewrite) {
-        (Input::Argv(argv), Some((count, words))) => {
+    let rewritten = match (call.action, analysis.rewrite) {
+        (Action::Exec(argv), Some((count, words))) => {
             Some([&argv[..argv.len() - count], &words].concat()).filter(|new| new != argv)
         }
         _ => None,
@@ -58,8 +58,9 @@ pub fn judge(book: &Rulebook, world: &dyn World, call: Call) -> Result<Decision,
         .filter_map(|invocation| invocation.serial.as_ref())
         .find(|serial| serial.is_literal());
     let needs_approval = matches!(enforced, Level::Ask | Level::Typed);
-    let parts = if needs_approval { crate::parts::of(&analysis.invocations, &findings) } else { Vec::new() };
-    let mut credentials = crate::analysis::credentials::read(book, call.input);
+    let parts =
+        if needs_approval { crate::parts::of(book.programs(), &analysis.invocations, &findings) } else { Vec::new() };
+    let mut credentials = crate::analysis::credentials::read(book, call.action);
     credentials.secrets.extend(analysis.secrets);
     book.intact()?;
     Ok(Decision {
@@ -83,7 +84,8 @@ pub fn judge(book: &Rulebook, world: &dyn World, call: Call) -> Result<Decision,
 /// Each layer first lifts, then tightens, so within a layer the strictest rule wins. No allow rule lifts a layer's
 /// deny, or anything that base asks for.
 fn verdict<'r>(policy: &Policy, effect: Effect, by_preset: Level, rules: &[&'r Rule]) -> (Level, Option<&'r Rule>) {
-    let (mut current, mut least) = ((by_preset, None), (Level::Run, None));
+    let mut current = (by_preset, None);
+    let mut least = (Level::Run, None);
     for layer in [Layer::Agent, Layer::Base, Layer::Project, Layer::User] {
         let own = || rules.iter().copied().filter(|rule| rule.layer == layer);
         if let Some(allow) = own().find(|rule| rule.level == Level::Run).filter(|_| current.0 > least.0) {

@@ -146,7 +146,8 @@ pub(crate) fn url_targets(url: &str) -> Vec<Target> {
 
 /// The URLs that curl's `{a,b}` and `[1-9]` stand for, as far as they bear on the host or on a local file.
 pub(crate) fn expand_url(url: &str) -> Option<Vec<String>> {
-    let (mut done, mut pending) = (Vec::new(), vec![(url.to_owned(), 0)]);
+    let mut done = Vec::new();
+    let mut pending = vec![(url.to_owned(), 0)];
     let mut steps = 0;
     while let Some((url, from)) = pending.pop() {
         steps += 1;

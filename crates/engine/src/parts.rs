@@ -25,11 +25,7 @@ pub struct Part {
     pub effects: Vec<(String, Option<String>)>,
 }
 
-pub fn is_shell(program: &str) -> bool {
-    matches!(path::name(program), "sh" | "bash" | "dash" | "zsh" | "mksh")
-}
-
-pub(crate) fn of(invocations: &[Invocation], findings: &[Finding]) -> Vec<Part> {
+pub(crate) fn of(programs: &crate::policy::Programs, invocations: &[Invocation], findings: &[Finding]) -> Vec<Part> {
     let ancestry = |at: usize| std::iter::successors(Some(at), |&at| invocations[at].parent);
     let mut parts = BTreeMap::<usize, Part>::new();
     for finding in findings.iter().filter(|finding| finding.level.stops()) {
@@ -40,7 +36,7 @@ pub(crate) fn of(invocations: &[Invocation], findings: &[Finding]) -> Vec<Part> 
             let mut words: Vec<_> = invocations[at].words.iter().map(known).collect();
             words.iter_mut().take(1).flatten().for_each(|program| *program = path::name(program).to_owned());
             let dir = invocations[at].start.clone();
-            let is_shell = invocations[at].words.first().is_none_or(|program| is_shell(&program.text));
+            let is_shell = invocations[at].words.first().is_none_or(|program| programs.is_shell(&program.text));
             Part { words, dir, is_shell, depth: ancestry(at).count().saturating_sub(2), effects: Vec::new() }
         });
         let target = finding.target.clone().filter(|target| !target.contains("{}"));

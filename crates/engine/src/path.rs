@@ -33,7 +33,8 @@ pub fn lexical(path: &str) -> String {
     if path.starts_with('/') && !path.ends_with('/') && path.as_bytes().windows(2).all(is_tidy) {
         return path.to_owned();
     }
-    let (absolute, mut kept) = (path.starts_with('/'), Vec::new());
+    let absolute = path.starts_with('/');
+    let mut kept = Vec::new();
     for component in path.split('/') {
         match component {
             "" | "." => {}
@@ -127,7 +128,10 @@ impl<'a> Files<'a> {
         let mut done = if path.starts_with('/') { String::new() } else { directory.trim_end_matches('/').to_owned() };
         // A trailing slash makes the kernel follow a link at the end.
         let follow_last = follow_last || path.ends_with('/');
-        let (mut pending, mut at, mut entry, mut links) = (Cow::Borrowed(path), 0, Entry::Directory, 0);
+        let mut pending = Cow::Borrowed(path);
+        let mut at = 0;
+        let mut entry = Entry::Directory;
+        let mut links = 0;
         // How many components at the end of `done` do not exist.
         let mut missing = 0usize;
         done.reserve(path.len() + 1);
@@ -157,7 +161,9 @@ impl<'a> Files<'a> {
                 links += 1;
                 self.charge(target.matches('/').count());
                 done.truncate(if target.starts_with('/') { 0 } else { parent });
-                (pending, at, entry) = ([target, rest].concat().into(), 0, Entry::Directory);
+                pending = [target, rest].concat().into();
+                at = 0;
+                entry = Entry::Directory;
             }
         }
         Resolved { path: if done.is_empty() { "/".into() } else { done }, entry }

@@ -30,7 +30,9 @@ fn tokens(mut pattern: &str) -> impl Iterator<Item = Token> {
 
 /// Matches with each `*` as short as it can be, and gives what the `*` at offset `wanted` of the pattern took.
 fn search(pattern: &str, text: &str, fold_case: bool, wanted: Option<usize>) -> Option<Range<usize>> {
-    let (mut p, mut t, mut taken) = (0, 0, 0..0);
+    let mut p = 0;
+    let mut t = 0;
+    let mut taken = 0..0;
     let mut last_star: Option<(usize, usize)> = None;
     loop {
         match (token(&pattern[p..]), text[t..].chars().next()) {
@@ -46,11 +48,13 @@ fn search(pattern: &str, text: &str, fold_case: bool, wanted: Option<usize>) -> 
             (Some((Token::Plain(plain), length)), Some(found))
                 if plain == found || fold_case && plain.eq_ignore_ascii_case(&found) =>
             {
-                (p, t) = (p + length, t + found.len_utf8());
+                p = p + length;
+                t = t + found.len_utf8();
             }
             _ => {
                 let (star, end) = last_star?;
-                (p, t) = (star + 1, end + text[end..].chars().next()?.len_utf8());
+                p = star + 1;
+                t = end + text[end..].chars().next()?.len_utf8();
                 last_star = Some((star, t));
                 if wanted == Some(star) {
                     taken.end = t;

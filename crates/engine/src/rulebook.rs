@@ -7,7 +7,7 @@ use std::rc::Rc;
 use serde::de::DeserializeOwned;
 
 use crate::catalog::{Command, Entry, Side};
-use crate::policy::{Hosts, NetworkLists, PathLists, Policy, WindowsTables, key};
+use crate::policy::{Hosts, NetworkLists, PathLists, Policy, Programs, WindowsTables, key};
 use crate::table::{Damaged, Table};
 
 pub struct Rulebook<'a> {
@@ -17,6 +17,7 @@ pub struct Rulebook<'a> {
     catalog: Table<'a>,
     commands: RefCell<BTreeMap<String, Rc<Command>>>,
     paths: OnceCell<PathLists>,
+    programs: OnceCell<Programs>,
     network: OnceCell<(NetworkLists, Hosts)>,
     /// A look-up met damage. It then gives nothing, and [`Rulebook::intact`] voids whatever was judged from that.
     damaged: Cell<bool>,
@@ -30,6 +31,7 @@ impl<'a> Rulebook<'a> {
             catalog,
             commands: RefCell::default(),
             paths: OnceCell::new(),
+            programs: OnceCell::new(),
             network: OnceCell::new(),
             damaged: Cell::new(false),
         })
@@ -49,6 +51,10 @@ impl<'a> Rulebook<'a> {
 
     pub(crate) fn paths(&self) -> &PathLists {
         self.paths.get_or_init(|| self.get(self.catalog, key::PATHS).unwrap_or_default())
+    }
+
+    pub fn programs(&self) -> &Programs {
+        self.programs.get_or_init(|| self.get(self.catalog, key::PROGRAMS).unwrap_or_default())
     }
 
     pub(crate) fn network(&self) -> &(NetworkLists, Hosts) {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::analysis::{Analysis, Call, Input, Invocation};
+use crate::analysis::{Action, Analysis, Call, Entrance, Invocation};
 use crate::catalog::Side;
 use crate::decision::{Cause, Finding};
 use crate::effect::{Effect, Level};
@@ -96,7 +96,7 @@ pub fn spell(book: &Rulebook, world: &dyn World, argv: Vec<String>) -> Result<Sp
     if !pattern::is_literal(program) {
         return Err("a command's name cannot be a pattern; use an effect rule, or `tools.allow`".into());
     }
-    let call = Call::new(Input::Argv(&argv), Some(&book.policy.places.workspace));
+    let call = Call::new(Action::Exec(&argv), Some(&book.policy.places.workspace), Entrance::Link);
     let analysis = Analysis::of(book, world, call, side_of(book, program));
     let inner =
         |&outer: &usize| analysis.invocations.iter().position(|inner| inner.parent == Some(outer) && inner.is_wrapped);
@@ -135,7 +135,7 @@ pub enum PushReading {
 
 /// Whether `rule` takes in the command `argv`, whoever runs it and whenever. An allow rule has to cover all of it.
 pub fn takes_in(book: &Rulebook, world: &dyn World, rule: &Rule, argv: &[String], reading: PushReading) -> bool {
-    let call = Call::new(Input::Argv(argv), Some(&book.policy.places.workspace));
+    let call = Call::new(Action::Exec(argv), Some(&book.policy.places.workspace), Entrance::Link);
     let mut analysis = Analysis::of(book, world, call, side_of(book, argv.first().map_or("", String::as_str)));
     if reading == PushReading::Words {
         analysis.invocations.iter_mut().for_each(|invocation| invocation.push = None);
@@ -210,7 +210,7 @@ impl<'m, 'a> Matcher<'m, 'a> {
         if rule.conditions.is_exact && !spelling.chain.iter().rev().zip(&invocations).all(has_no_more) {
             return;
         }
-        let call = Call { input: Input::Argv(&spelling.argv), ..self.call };
+        let call = Call { action: Action::Exec(&spelling.argv), ..self.call };
         let spell = || Analysis::of(self.analysis.book, self.analysis.world, call, spelling.chain[0].side).findings;
         self.matched.push(Matched { spelled: if allows { spell() } else { Vec::new() }, invocations, rule });
     }
@@ -234,15 +234,16 @@ impl<'m, 'a> Matcher<'m, 'a> {
     }
 
     fn applies(&self, rule: &Rule, finding: &Finding) -> bool {
-        let (allows, serial) =
-            (rule.level == Level::Run, self.analysis.invocations[finding.invocation].serial.as_ref());
+        let allows = rule.level == Level::Run;
+        let serial = self.analysis.invocations[finding.invocation].serial.as_ref();
         let is_excepted =
             |spelling| self.ancestry(finding.invocation).any(|at| self.chain(spelling, at, !allows).is_some());
         let mut on_host = self
             .ancestry(finding.invocation)
             .map(|at| &self.analysis.invocations[at])
             .filter(|own| own.side == Side::Host);
-        let (directories, start) = (&rule.conditions.directories, on_host.next().and_then(|own| own.start.as_ref()));
+        let directories = &rule.conditions.directories;
+        let start = on_host.next().and_then(|own| own.start.as_ref());
         (directories.is_empty() || start.map_or(!allows, |start| pattern::matches_any(directories, start)))
             && holds(&rule.conditions, self.analysis.world, serial, finding, allows)
             && !rule.except.iter().any(is_excepted)
@@ -372,7 +373,8 @@ fn fits(shape: &Shape, invocation: &Invocation, surely: bool, workspace: &str) -
 
 /// What is not known counts against an allow rule, and for any other.
 fn holds(conditions: &Conditions, world: &dyn World, serial: Option<&Word>, finding: &Finding, allows: bool) -> bool {
-    let (package, target) = (finding.package.as_ref(), || finding.target.as_ref().map(Word::literal));
+    let package = finding.package.as_ref();
+    let target = || finding.target.as_ref().map(Word::literal);
     let fits = |patterns: &[String], word: Option<&Word>| {
         let test = |own: &str, surely: bool| {
             word.is_some_and(|word| if surely { word.surely_matches(own) } else { word.could_match(own) })

@@ -33,7 +33,8 @@ impl Error {
 
 /// The words of `text`, with quotes and backslashes read as sh reads them. Nothing is expanded.
 pub fn split(text: &str, literal_operators: bool) -> Result<Vec<String>, Error> {
-    let (mut words, mut word) = (Vec::new(), None::<String>);
+    let mut words = Vec::new();
+    let mut word = None::<String>;
     let mut characters = text.trim_start().chars();
     while let Some(character) = characters.next() {
         let rest = characters.as_str();
@@ -83,7 +84,8 @@ pub fn validate(words: &[String]) -> Result<(), Error> {
 
 /// Denies a tool that neither the catalog nor a layer names, and a first command that is given by its path.
 pub(crate) fn check(analysis: &mut Analysis, program: &str, is_known: bool, scope: &Scope) {
-    let (book, name) = (analysis.book, path::name(program));
+    let book = analysis.book;
+    let name = path::name(program);
     let is_listed = book.policy.allowlists.iter().any(|(_, allowed)| pattern::matches_any(allowed, name));
     let (message, instead) = if scope.depth == 1 && program.contains('=') {
         ("a submitted command cannot set variables", "ask the user to add it to `environment.set`")

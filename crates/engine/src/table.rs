@@ -54,7 +54,8 @@ impl<'a> Table<'a> {
     }
 
     fn bytes(self, name: &str) -> Result<Option<&'a [u8]>, Damaged> {
-        let (hash, count) = (checksum(name.as_bytes()), u32::from_le_bytes(take(self.0, 0)?));
+        let hash = checksum(name.as_bytes());
+        let count = u32::from_le_bytes(take(self.0, 0)?);
         let bucket = hash.checked_rem(count.into()).ok_or(Damaged)?;
         let slots =
             self.follow(&take::<POINTER>(self.0, 4 + bucket as usize * POINTER)?, bucket_seed(bucket, count))?;
@@ -63,7 +64,8 @@ impl<'a> Table<'a> {
     }
 
     fn follow(self, pointer: &[u8], seed: u64) -> Result<&'a [u8], Damaged> {
-        let (offset, length) = (u32::from_le_bytes(take(pointer, 0)?), u32::from_le_bytes(take(pointer, 4)?));
+        let offset = u32::from_le_bytes(take(pointer, 0)?);
+        let length = u32::from_le_bytes(take(pointer, 4)?);
         let bytes = self.0.get(offset as usize..).and_then(|rest| rest.get(..length as usize)).ok_or(Damaged)?;
         if xxh3_64_with_seed(bytes, seed).to_le_bytes() == take(pointer, 8)? { Ok(bytes) } else { Err(Damaged) }
     }
@@ -85,7 +87,8 @@ impl TableBuilder {
             let checksum = xxh3_64_with_seed(bytes, seed).to_le_bytes();
             [&(offset as u32).to_le_bytes()[..], &(bytes.len() as u32).to_le_bytes(), &checksum].concat()
         };
-        let (mut buckets, mut values) = (vec![Vec::new(); count], Vec::new());
+        let mut buckets = vec![Vec::new(); count];
+        let mut values = Vec::new();
         for (name, value) in &self.0 {
             let hash = checksum(name.as_bytes());
             let bucket = &mut buckets[(hash % count as u64) as usize];
@@ -93,7 +96,8 @@ impl TableBuilder {
             bucket.extend(pointer(index_length + values.len(), value, hash));
             values.extend(value);
         }
-        let (mut table, mut offset) = ((count as u32).to_le_bytes().to_vec(), 4 + count * POINTER);
+        let mut table = (count as u32).to_le_bytes().to_vec();
+        let mut offset = 4 + count * POINTER;
         for (number, bucket) in buckets.iter().enumerate() {
             table.extend(pointer(offset, bucket, bucket_seed(number as u64, count as u32)));
             offset += bucket.len();

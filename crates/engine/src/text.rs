@@ -106,7 +106,8 @@ pub fn shorten(text: &str, most: usize) -> Cow<'_, str> {
     if count <= most {
         return Cow::Borrowed(text);
     }
-    let (head, tail) = (most - most / 4, most / 4);
+    let head = most - most / 4;
+    let tail = most / 4;
     let start: String = text.chars().take(head).collect();
     let end: String = text.chars().skip(count - tail).collect();
     Cow::Owned(format!("{start} [… {} more characters …] {end}", count - most))

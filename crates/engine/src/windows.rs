@@ -9,12 +9,13 @@ pub(crate) fn check(analysis: &mut Analysis, words: &[Word], scope: &Scope) {
     if !name[name.len().saturating_sub(4)..].eq_ignore_ascii_case(b".exe") {
         return;
     }
-    let (tables, policy) = (analysis.book.windows(), &analysis.book.policy);
+    let tables = analysis.book.windows();
+    let policy = &analysis.book.policy;
     let changes =
         |character: &char| tables.best_fit.iter().any(|(low, high)| (low..=high).contains(&&u32::from(*character)));
 
     let mut variables = analysis.world.variables();
-    variables.retain(|(name, _)| !policy.environment.drops(name, analysis.way));
+    variables.retain(|(name, _)| !policy.environment.drops(name, analysis.entrance));
     variables.extend(policy.environment.set.iter().cloned());
     variables.extend(scope.variables.iter().map(|(name, value)| (name.clone(), value.text.clone())));
     let arguments =

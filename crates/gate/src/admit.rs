@@ -3,10 +3,10 @@
 use std::borrow::Cow;
 
 use shimgate_audit::Receipt;
-use shimgate_engine::{Call, Decision, Effect, Input, Level, Rulebook, judge};
+use shimgate_engine::{Action, Call, Decision, Level, Rulebook, Stake, judge};
 
-use crate::approval::{self, Ask, Standing};
-use crate::desk::Desk;
+use crate::approval::{self, Ask, RequestState};
+use crate::backend::Backend;
 use crate::real::{self, Real};
 use crate::record::CallRecord;
 use crate::{Caller, Gate, Settings, Stop, explain};
@@ -18,8 +18,6 @@ pub struct Attempt<'a> {
     pub real: Option<&'a Result<Real, real::Error>>,
     /// The names of the variables that the tool will not get.
     pub dropped: &'a [String],
-    /// The way in, unless it is a link.
-    pub via: Option<&'static str>,
 }
 
 pub struct Verdict<T = Receipt> {
@@ -42,18 +40,10 @@ pub struct Approval {
     stakes: Vec<Stake>,
 }
 
-/// An effect that needs approval, with its target.
-type Stake = (Effect, Level, Option<String>);
-
-fn stakes(decision: &Decision) -> impl Iterator<Item = Stake> {
-    let stopping = decision.findings.iter().filter(|finding| finding.level.stops());
-    stopping.map(|finding| (finding.effect, finding.level, finding.target.clone()))
-}
-
 impl Approval {
-    fn standing_for(&self, decision: &Decision) -> Option<Standing> {
-        let covers = self.serial == decision.serial && stakes(decision).eq(self.stakes.iter().cloned());
-        covers.then(|| Standing::Granted { id: self.request.clone(), by: self.by.clone() })
+    fn state_for(&self, decision: &Decision) -> Option<RequestState> {
+        let covers = self.serial == decision.serial && decision.stakes().eq(self.stakes.iter().cloned());
+        covers.then(|| RequestState::Granted { id: self.request.clone(), by: self.by.clone() })
     }
 }
 
@@ -61,45 +51,48 @@ impl Approval {
 pub fn admit(
     gate: &Gate,
     book: &Rulebook,
-    desk: &Desk,
+    backend: &Backend,
     caller: &dyn Caller,
     attempt: &Attempt,
 ) -> Result<Verdict, Stop> {
     let decision = judge(book, caller.world(), attempt.call).map_err(|damage| Stop::failure(gate.damaged(damage)))?;
-    let (argv, run) = (words(attempt.call.input), caller.run());
+    let argv = words(attempt.call.action);
+    let run = caller.run();
     let mut record = draft(gate, book, caller, attempt, (&argv, run.as_deref(), &decision));
 
     let unfound = attempt.real.and_then(|real| real.as_ref().err());
     let needs_approval = matches!(decision.level, Level::Ask | Level::Typed) && unfound.is_none();
-    let ask = || approval::obtain(gate, desk, caller, approval::ask(gate, &book.policy.places, attempt.call, &record));
-    let covered = || caller.earlier_approval()?.standing_for(&decision);
-    let standing = needs_approval.then(|| covered().unwrap_or_else(ask));
-    let stop = stop(&gate.settings, &record, attempt.call.input, unfound, standing.as_ref());
+    let ask = || approval::obtain(gate, backend, caller, approval::ask(gate, book, attempt.call, &record));
+    let covered = || caller.earlier_approval()?.state_for(&decision);
+    let state = needs_approval.then(|| covered().unwrap_or_else(ask));
+    let stop = stop(&gate.settings, &record, attempt.call.action, unfound, state.as_ref());
     record.outcome = stop.as_ref().map_or("exec", |(outcome, _)| outcome);
-    record.request = standing.as_ref().and_then(Standing::id);
+    record.request = state.as_ref().and_then(RequestState::id);
     let mut approval = None;
-    if let Some(Standing::Granted { id, by }) = &standing {
+    if let Some(RequestState::Granted { id, by }) = &state {
         record.approved_by = Some(by);
         let serial = decision.serial.clone();
-        approval = Some(Approval { request: id.clone(), by: by.clone(), serial, stakes: stakes(&decision).collect() });
+        approval = Some(Approval { request: id.clone(), by: by.clone(), serial, stakes: decision.stakes().collect() });
     }
 
     let is_noteworthy = decision.reasons[0].level > Level::Run;
-    let receipt = desk.record("call", &record, is_noteworthy).map_err(Stop::failure)?;
-    let (outcome, request) = (record.outcome, record.request.map(str::to_owned));
+    let receipt = backend.record("call", &record, is_noteworthy).map_err(Stop::failure)?;
+    let outcome = record.outcome;
+    let request = record.request.map(str::to_owned);
     Ok(Verdict { decision, outcome, request, approval, result: stop.map_or(Ok(receipt), |(_, stop)| Err(stop)) })
 }
 
 /// Asks ahead of time about a call that `decision` says needs approval. Any answer stays for [`admit`] to take.
-pub fn ask_ahead(gate: &Gate, book: &Rulebook, caller: &dyn Caller, call: Call, decision: &Decision) -> Standing {
-    let (argv, run) = (words(call.input), caller.run());
-    let attempt = Attempt { call, real: None, dropped: &[], via: None };
+pub fn ask_ahead(gate: &Gate, book: &Rulebook, caller: &dyn Caller, call: Call, decision: &Decision) -> RequestState {
+    let argv = words(call.action);
+    let run = caller.run();
+    let attempt = Attempt { call, real: None, dropped: &[] };
     let record = draft(gate, book, caller, &attempt, (&argv, run.as_deref(), decision));
     approval::obtain(
         gate,
-        &Desk::of(&gate.settings),
+        &Backend::of(&gate.settings),
         caller,
-        Ask { is_trial: true, ..approval::ask(gate, &book.policy.places, call, &record) },
+        Ask { is_trial: true, ..approval::ask(gate, book, call, &record) },
     )
 }
 
@@ -111,7 +104,8 @@ fn draft<'r>(
     attempt: &Attempt<'r>,
     (argv, run, decision): (&'r [String], Option<&'r str>, &'r Decision),
 ) -> CallRecord<'r> {
-    let (uid, owner) = (caller.world().uid(), &gate.settings.owner);
+    let uid = caller.world().uid();
+    let owner = &gate.settings.owner;
     CallRecord {
         argv,
         cwd: attempt.call.cwd,
@@ -123,18 +117,18 @@ fn draft<'r>(
         policy: &book.policy.digest,
         dropped: attempt.dropped,
         pid: caller.pid(),
-        via: attempt.via,
+        entrance: attempt.call.entrance,
         request: None,
         approved_by: None,
     }
 }
 
 /// The call as an argv, for its record.
-fn words(input: Input<'_>) -> Cow<'_, [String]> {
+fn words(input: Action<'_>) -> Cow<'_, [String]> {
     match input {
-        Input::Argv(argv) => argv.into(),
-        Input::Line(line) => ["sh", "-c", line].map(str::to_owned).to_vec().into(),
-        Input::Unsplit(string, _) => vec![string.to_owned()].into(),
+        Action::Exec(argv) => argv.into(),
+        Action::Shell(line) => ["sh", "-c", line].map(str::to_owned).to_vec().into(),
+        Action::Unsplit(string, _) | Action::File(string, _) => vec![string.to_owned()].into(),
     }
 }
 
@@ -142,20 +136,20 @@ fn words(input: Input<'_>) -> Cow<'_, [String]> {
 fn stop(
     settings: &Settings,
     record: &CallRecord,
-    input: Input,
+    input: Action,
     unfound: Option<&real::Error>,
-    standing: Option<&Standing>,
+    state: Option<&RequestState>,
 ) -> Option<(&'static str, Stop)> {
     let explained = |heading: &str, advice: &str| {
         let command = match input {
-            Input::Argv(argv) => explain::command(argv),
-            Input::Line(text) | Input::Unsplit(text, _) => explain::shown(text),
+            Action::Exec(argv) => explain::command(argv),
+            Action::Shell(text) | Action::Unsplit(text, _) | Action::File(text, _) => explain::shown(text),
         };
         format!("{heading}: {command}\n{}Nothing ran. {advice}\n", explain::reasons(record.decision))
     };
-    let (heading, no_way_around) =
-        (explain::outcome(record.decision.level), "Do not look for a way around this; if it is needed, tell the user.");
-    let (outcome, status, message) = match (unfound, standing) {
+    let heading = explain::outcome(record.decision.level);
+    let no_way_around = "Do not look for a way around this; if it is needed, tell the user.";
+    let (outcome, status, message) = match (unfound, state) {
         _ if record.decision.level == Level::Deny => ("denied", Stop::DENIED, explained(heading, no_way_around)),
         (Some(error), _) => {
             let message = format!("{}: {error}\n", explain::shown(&record.argv[0]));
@@ -164,23 +158,23 @@ fn stop(
                 real::Error::Loop(_) => ("loop", Stop::GATE_FAILED, message),
             }
         }
-        (_, None | Some(Standing::Granted { .. })) => return None,
-        (_, Some(Standing::Rejected { by, note, .. })) => {
+        (_, None | Some(RequestState::Granted { .. })) => return None,
+        (_, Some(RequestState::Rejected { by, note, .. })) => {
             let note = Some(note).filter(|note| !note.is_empty());
             let advice = note.map_or(no_way_around.into(), |note| format!("Their note: {}", explain::shown(note)));
             ("rejected", Stop::DENIED, explained(&format!("rejected by {}", explain::shown(by)), &advice))
         }
-        (_, Some(Standing::Pending { id, .. })) => {
+        (_, Some(RequestState::Pending { id, .. })) => {
             let approve = explain::approve_command(id, settings.server.as_deref());
             let advice = format!(
                 "Ask the user to run `{approve}` in a terminal of their own, then retry this command unchanged."
             );
             ("unapproved", Stop::NEEDS_APPROVAL, explained(heading, &advice))
         }
-        (_, Some(Standing::Abandoned { .. })) => {
+        (_, Some(RequestState::Abandoned { .. })) => {
             ("interrupted", Stop::NEEDS_APPROVAL, "nothing ran: the wait for approval was interrupted\n".into())
         }
-        (_, Some(Standing::Failed(error))) => {
+        (_, Some(RequestState::Failed(error))) => {
             ("unapproved", Stop::GATE_FAILED, explained(heading, &explain::shown(&format!("Cannot ask: {error}"))))
         }
     };

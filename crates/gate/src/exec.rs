@@ -10,9 +10,9 @@ use nix::errno::Errno;
 use nix::unistd::execve;
 use shimgate_audit::Receipt;
 use shimgate_engine::policy::{Environment, ShellMode};
-use shimgate_engine::{Call, Input, Rulebook, Way, judge, text};
+use shimgate_engine::{Action, Call, Entrance, Rulebook, judge, text};
 
-use crate::desk::Desk;
+use crate::backend::Backend;
 use crate::limited::{self, Limits};
 use crate::{Attempt, Caller, Gate, Real, RealError, Stop, Verdict, admit, layout, sys, to_path};
 
@@ -39,8 +39,8 @@ impl Variables {
     }
 
     /// Applies `policy`, and gives the names that it dropped.
-    fn restrict(&mut self, policy: &Environment, way: Way) -> Vec<String> {
-        let is_dropped = |entry: &mut CString| policy.is_scrubbed(way) && policy.drops(&name(entry), way);
+    fn restrict(&mut self, policy: &Environment, entrance: Entrance) -> Vec<String> {
+        let is_dropped = |entry: &mut CString| policy.is_scrubbed(entrance) && policy.drops(&name(entry), entrance);
         let dropped = self.0.extract_if(.., is_dropped).map(|entry| name(&entry)).collect();
         policy.set.iter().for_each(|(variable, value)| self.set(variable, value));
         dropped
@@ -54,21 +54,22 @@ pub struct Launch<'a> {
     pub cwd: Option<&'a str>,
     pub real: Result<Real, RealError>,
     pub variables: Variables,
-    /// The way in, if the command was submitted for the gate to run.
-    pub via: Option<&'static str>,
+    pub entrance: Entrance,
+    /// See [`Call::default_cwd`].
+    pub default_cwd: Option<&'a str>,
 }
 
 impl Launch<'_> {
     pub fn admit(mut self, gate: &Gate, book: &Rulebook, caller: &dyn Caller) -> Result<Verdict<Admitted>, Stop> {
-        let way = if self.via.is_some() { Way::Submitted } else { Way::Link };
-        let dropped = &self.variables.restrict(&book.policy.environment, way);
-        let call = Call { input: Input::Argv(self.argv), cwd: self.cwd, way };
+        let dropped = &self.variables.restrict(&book.policy.environment, self.entrance);
+        let call =
+            Call { default_cwd: self.default_cwd, ..Call::new(Action::Exec(self.argv), self.cwd, self.entrance) };
         let Verdict { decision, outcome, request, approval, result } = admit(
             gate,
             book,
-            &Desk::of(&gate.settings),
+            &Backend::of(&gate.settings),
             caller,
-            &Attempt { call, real: Some(&self.real), dropped, via: self.via },
+            &Attempt { call, real: Some(&self.real), dropped },
         )?;
         let result = result.and_then(|receipt| self.admitted(receipt, decision.rewritten.as_deref()));
         Ok(Verdict { decision, outcome, request, approval, result })
@@ -82,9 +83,9 @@ impl Launch<'_> {
             return self.admit(gate, &book, caller)?.result;
         };
         let receipt = answer?;
-        self.variables.restrict(&book.policy.environment, Way::Link);
+        self.variables.restrict(&book.policy.environment, Entrance::Link);
         // The supervisor cannot hand words back, so they are quoted again here.
-        let call = Call::new(Input::Argv(self.argv), self.cwd);
+        let call = Call::new(Action::Exec(self.argv), self.cwd, Entrance::Link);
         let quoted = (book.policy.device.shell == ShellMode::Quote).then(|| judge(&book, caller.world(), call));
         let rewritten = quoted.transpose().map_err(Stop::failure)?.and_then(|decision| decision.rewritten);
         self.admitted(receipt, rewritten.as_deref())

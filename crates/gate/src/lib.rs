@@ -3,13 +3,13 @@
 //! ```text
 //! Gate::open ──▶ admit (judge, ask, log) ──▶ Admitted::start
 //!                          │    │
-//!                          Desk: an Office in this process, or in `gatectl serve`
+//!                          Backend: an LocalBackend in this process, or in `gatectl serve`
 //! ```
 
 mod admit;
 pub mod approval;
+pub mod backend;
 mod caller;
-pub mod desk;
 mod exec;
 pub mod explain;
 pub mod handover;

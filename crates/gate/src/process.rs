@@ -79,7 +79,8 @@ pub fn ancestor_programs(pid: u32) -> Vec<String> {
 pub fn descendants(pid: u32) -> Vec<Process> {
     let names = fs::read_dir("/proc").into_iter().flatten().flatten().map(|entry| entry.file_name());
     let mut others: Vec<Status> = names.filter_map(|name| status(name.to_str()?.parse().ok()?)).collect();
-    let (mut parents, mut found) = (vec![pid], Vec::new());
+    let mut parents = vec![pid];
+    let mut found = Vec::new();
     while let Some(parent) = parents.pop() {
         for child in others.extract_if(.., |other| other.parent == parent) {
             parents.push(child.process.pid);

@@ -28,14 +28,15 @@ pub(crate) struct CallRecord<'r> {
     /// The names of the variables that the tool does not get.
     pub dropped: &'r [String],
     pub pid: u32,
-    pub via: Option<&'static str>,
+    pub entrance: shimgate_engine::Entrance,
     pub request: Option<&'r str>,
     pub approved_by: Option<&'r str>,
 }
 
 impl Serialize for CallRecord<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let (decision, reason) = (self.decision, &self.decision.reasons[0]);
+        let decision = self.decision;
+        let reason = &self.decision.reasons[0];
         let redactor = Redactor::new(self.argv, &decision.secrets);
         let redacted = |text| Redacted(&redactor, text);
         let views = decision.effects();
@@ -68,8 +69,11 @@ impl Serialize for CallRecord<'_> {
         if !self.dropped.is_empty() {
             map.serialize_entry("dropped", &Vec::from_iter(self.dropped.iter().map(|name| Exact(name))))?;
         }
-        for (key, value) in [("request", self.request), ("approved_by", self.approved_by), ("via", self.via)] {
+        for (key, value) in [("request", self.request), ("approved_by", self.approved_by)] {
             value.iter().try_for_each(|value| map.serialize_entry(key, value))?;
+        }
+        if self.entrance != shimgate_engine::Entrance::Link {
+            map.serialize_entry("via", &self.entrance)?;
         }
         map.serialize_entry("real", &self.real.map(Exact))?;
         map.serialize_entry("uid", &self.user.0)?;

@@ -89,7 +89,8 @@ impl Jobs {
             };
             all.extract_if(.., is_spare).take(excess).for_each(drop);
         }
-        let (id, state) = (crate::gates::new_run_id()?, watch::Sender::new(State::Running));
+        let id = crate::gates::new_run_id()?;
+        let state = watch::Sender::new(State::Running);
         let job = Arc::new(Job { id, key, may_elicit, state, is_cancelled: false.into(), is_owed: false.into() });
         let own = job.clone();
         let thread = std::thread::Builder::new().spawn(move || {
@@ -122,7 +123,9 @@ impl Job {
         context: RequestContext<RoleServer>,
         server: Option<&str>,
     ) -> Result<CallToolResponse> {
-        let (mut changes, started, is_repeat) = (self.state.subscribe(), Instant::now(), self.is_owed.load(SeqCst));
+        let mut changes = self.state.subscribe();
+        let started = Instant::now();
+        let is_repeat = self.is_owed.load(SeqCst);
         let mut ticks = interval_at(started + PROGRESS_EVERY, PROGRESS_EVERY);
         ticks.set_missed_tick_behavior(MissedTickBehavior::Skip);
         loop {
@@ -242,7 +245,8 @@ impl Caller for Job {
         if !self.may_elicit || request.is_typed() || question.len() > MOST_QUESTION_BYTES {
             return None;
         }
-        let ((reply, replies), started) = (mpsc::channel(), std::time::Instant::now());
+        let (reply, replies) = mpsc::channel();
+        let started = std::time::Instant::now();
 
         self.state.send_replace(State::Confirming { request: request.id.clone(), question, reply });
         let answer = loop {

@@ -72,10 +72,10 @@ impl ServerHandler for Server {
 }
 
 pub fn run(args: Args) -> Result<u8> {
-    let runner = Runner::new(args.options, "mcp", DEFAULT_BYTES)?;
+    let runner = Runner::new(args.options, shimgate_engine::Entrance::Mcp, DEFAULT_BYTES)?;
     run::record(
         &runner.gate.get(),
-        &runner.plan,
+        &runner.spec,
         "run",
         "submitted",
         Some(&runner.run),
@@ -86,7 +86,9 @@ pub fn run(args: Args) -> Result<u8> {
     let served = runtime.block_on(async {
         let [terminate, interrupt, hangup] =
             [SignalKind::terminate(), SignalKind::interrupt(), SignalKind::hangup()].map(signal);
-        let (mut terminate, mut interrupt, mut hangup) = (terminate?, interrupt?, hangup?);
+        let mut terminate = terminate?;
+        let mut interrupt = interrupt?;
+        let mut hangup = hangup?;
         let mut suspend = signal(SignalKind::from_raw(Signal::SIGTSTP as i32))?;
         tokio::spawn(async move {
             while suspend.recv().await.is_some() {

@@ -13,9 +13,9 @@ use shimgate_gate::{ThisProcess, to_path};
 
 use super::Server;
 use crate::policy::{self, inspect};
-use crate::recipe::BUILTIN;
+use crate::policy_spec::BUILTIN;
 use crate::submit::Runner;
-use crate::submit::input::{Action, Steps};
+use crate::submit::input::{Step, Steps};
 use crate::verify::{self, Checks};
 use crate::{chains, exit};
 
@@ -31,9 +31,9 @@ struct CommandInput {
     cwd: Option<String>,
 }
 
-impl From<CommandInput> for Action {
-    fn from(input: CommandInput) -> Action {
-        Action { cmd: input.command, argv: input.argv, cwd: input.cwd }
+impl From<CommandInput> for Step {
+    fn from(input: CommandInput) -> Step {
+        Step { cmd: input.command, argv: input.argv, cwd: input.cwd }
     }
 }
 
@@ -103,13 +103,14 @@ pub(super) async fn call(
     request: CallToolRequestParams,
     context: RequestContext<RoleServer>,
 ) -> Result<CallToolResponse> {
-    let (arguments, runner, source) =
-        (request.arguments.clone().unwrap_or_default(), server.runner.clone(), server.source);
-    let (key, may_elicit) =
-        (format!("{} {}", request.name, json!(arguments)), runner.gate.get().settings.handling.elicit);
+    let arguments = request.arguments.clone().unwrap_or_default();
+    let runner = server.runner.clone();
+    let source = server.source;
+    let key = format!("{} {}", request.name, json!(arguments));
+    let may_elicit = runner.gate.get().settings.handling.elicit;
     let job = match &*request.name {
         "run_command" => {
-            let action = Action::from(read::<CommandInput>(&arguments)?);
+            let action = Step::from(read::<CommandInput>(&arguments)?);
             server.jobs.start(key, may_elicit, move |job| {
                 let report =
                     runner.with(job, |session| session.perform(&session.read(&action)?, true, Some(u64::MAX)))?;
@@ -134,20 +135,21 @@ pub(super) async fn call(
 
 /// The tools that change nothing.
 fn look(runner: &Runner, name: &str, arguments: &JsonObject) -> Result<Value> {
-    let (recipe, this) = (&runner.plan.recipe, ThisProcess::default());
+    let policy_spec = &runner.spec.policy_spec;
+    let this = ThisProcess::default();
     Ok(match name {
         "evaluate_command" => {
-            let action = Action::from(read::<CommandInput>(arguments)?);
+            let action = Step::from(read::<CommandInput>(arguments)?);
             json!(runner.with(&this, |session| session.judge(&session.read(&action)?))?)
         }
         "evaluate_plan" => json!(runner.with(&this, |session| read_plan(arguments)?.judge(session))?),
         "get_version" => json!({"name": "shimgate", "version": env!("CARGO_PKG_VERSION")}),
         "get_policy_template" => json!({"template": policy::TEMPLATE}),
-        "dump_policy" => json!(inspect::resolve(recipe)?),
+        "dump_policy" => json!(inspect::resolve(policy_spec)?),
         "verify_policy" => {
             let compiled = match read::<PolicyInput>(arguments)?.policy {
-                Some(text) => recipe.compile_alone(Source::new("policy", &text)),
-                None => recipe.compile(BUILTIN, None),
+                Some(text) => policy_spec.compile_alone(Source::new("policy", &text)),
+                None => policy_spec.compile(BUILTIN, None),
             };
             let origins = compiled.iter().flat_map(|compiled| &compiled.origins);
             let warnings = origins.filter_map(|origin| Some(format!("{}: {}", origin.place, origin.warning.as_ref()?)));
@@ -155,11 +157,14 @@ fn look(runner: &Runner, name: &str, arguments: &JsonObject) -> Result<Value> {
             json!({"valid": error.is_none(), "error": error, "warnings": Vec::from_iter(warnings)})
         }
         _ => {
-            ensure!(recipe.server.is_none(), "the log is held by `gatectl serve`, and only its account can verify it");
-            let (_, chain) = chains::find_one(Some(to_path(&recipe.log)), false)?;
+            ensure!(
+                policy_spec.server.is_none(),
+                "the log is held by `gatectl serve`, and only its account can verify it"
+            );
+            let (_, chain) = chains::find_one(Some(to_path(&policy_spec.log)), false)?;
             verify::as_json(
-                &recipe.log,
-                &Checks::with_keys(recipe.key.iter().map(|key| to_path(key)).collect()).verify(chain)?,
+                &policy_spec.log,
+                &Checks::with_keys(policy_spec.key.iter().map(|key| to_path(key)).collect()).verify(chain)?,
             )
         }
     })

@@ -109,7 +109,8 @@ impl Agent {
     }
 
     pub fn named(catalog: Table, name: &str) -> Result<Agent, String> {
-        let (all, wanted) = (Agent::all(catalog), name.to_lowercase().replace(['_', ' '], "-"));
+        let all = Agent::all(catalog);
+        let wanted = name.to_lowercase().replace(['_', ' '], "-");
         let missing = || unknown("agent", name, &Vec::from_iter(all.iter().map(|agent| &agent.name)));
         all.iter().find(|agent| agent.is_called(&wanted)).cloned().ok_or_else(missing)
     }

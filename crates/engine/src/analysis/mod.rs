@@ -10,8 +10,10 @@ mod step;
 mod transport;
 mod when;
 
+pub(crate) use crate::model::{Action, Call, Entrance};
 pub(crate) use network::Reach;
-pub(crate) use paths::{Access, start};
+pub use paths::Access;
+pub(crate) use paths::start;
 pub(crate) use script::is_builtin;
 pub(crate) use step::Step;
 
@@ -25,41 +27,6 @@ use crate::rulebook::{Rulebook, tool_name};
 use crate::word::Word;
 use crate::world::World;
 use crate::{device, floor, language, limits, path, pattern, shell, submitted, windows};
-
-/// What is to be judged. Strings are in the lossless form of [`crate::text`].
-#[derive(Clone, Copy)]
-pub struct Call<'c> {
-    pub input: Input<'c>,
-    /// Absolute, with its links resolved. Absent if the directory has been deleted.
-    pub cwd: Option<&'c str>,
-    pub way: Way,
-}
-
-impl<'c> Call<'c> {
-    /// A call through a link.
-    pub fn new(input: Input<'c>, cwd: Option<&'c str>) -> Call<'c> {
-        Call { input, cwd, way: Way::Link }
-    }
-}
-
-/// How a call comes to the gate, which bounds what the gate can do to it.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Way {
-    Link,
-    /// Handed over for the gate to run: only named tools, and always in a scrubbed environment.
-    Submitted,
-    /// An exec that passed no link. Its words and its environment cannot be changed.
-    Direct,
-}
-
-#[derive(Clone, Copy)]
-pub enum Input<'c> {
-    Argv(&'c [String]),
-    /// Shell text.
-    Line(&'c str),
-    /// A command string that [`crate::submitted::split`] turned down, and why.
-    Unsplit(&'c str, &'c crate::submitted::Error),
-}
 
 /// The circumstances in which a command starts.
 #[derive(Clone)]
@@ -114,7 +81,7 @@ pub(crate) struct Analysis<'a> {
     pub book: &'a Rulebook<'a>,
     pub world: &'a dyn World,
     pub files: Files<'a>,
-    pub way: Way,
+    pub entrance: Entrance,
     /// The first stands for the call as a whole.
     pub invocations: Vec<Invocation>,
     pub findings: Vec<Finding>,
@@ -133,7 +100,7 @@ impl<'a> Analysis<'a> {
             book,
             world,
             files: Files::new(world),
-            way: call.way,
+            entrance: call.entrance,
             invocations: Vec::new(),
             findings: Vec::new(),
             refusals: Vec::new(),
@@ -155,21 +122,34 @@ impl<'a> Analysis<'a> {
             input: None,
         };
         analysis.invocations.push(Invocation { parent: None, ..Invocation::bare(&scope, Vec::new()) });
-        match call.input {
-            Input::Argv(argv) => {
+        if let (Some(default), Some(cwd)) = (call.default_cwd, call.cwd) {
+            let places = &book.policy.places;
+            let workspaces =
+                places.roots.iter().filter(|(_, place)| *place == Place::Workspace).map(|(root, _)| &**root);
+            let is_inside = workspaces.chain([default]).any(|root| path::is_within(cwd, root))
+                && places.jails.iter().all(|(_, roots)| roots.iter().any(|root| path::is_within(cwd, root)));
+            if !is_inside {
+                let message = format!("the directory {cwd} lies outside the workspace or the jail");
+                analysis.refuse("submitted-directory", message, cwd, "");
+            }
+        }
+        match call.action {
+            Action::Exec(argv) => {
                 floor::check_canary(&mut analysis, argv);
                 analysis.command(&argv.iter().map(Word::literal).collect::<Vec<_>>(), &scope);
             }
-            Input::Unsplit(_, error) => {
+            Action::Unsplit(_, error) => {
                 analysis.refuse("shell-syntax", error.to_string(), error.piece(), error.instead());
             }
-            Input::Line(line) => {
+            Action::File(path, access) => analysis.touch(&Word::literal(path), access, Marks::NONE, &scope),
+            Action::Shell(line) => {
                 if let Some(error) = analysis.script(&Word::literal(line), &scope) {
                     analysis.find(Effect::Unknown, &scope).reason = format!("cannot be read to its end: {error}");
                 }
             }
         }
-        if let (Input::Argv(argv), Some((count, words)), Way::Direct) = (call.input, &analysis.rewrite, call.way)
+        if let (Action::Exec(argv), Some((count, words)), false) =
+            (call.action, &analysis.rewrite, call.entrance.can_rewrite())
             && argv[argv.len() - count..] != words[..]
         {
             let message = "these words need quoting for the device, and a call by path cannot be rewritten";
@@ -204,7 +184,7 @@ impl<'a> Analysis<'a> {
         let tool = self.book.tool(scope.side, &name).filter(|_| !is_local || scope.side == Side::Host);
         if scope.side == Side::Host {
             self.check_allowlists(&program.text, tool.as_ref().map(|tool| tool.name.as_str()));
-            if self.way == Way::Submitted {
+            if self.entrance.is_submitted() {
                 submitted::check(self, &program.text, tool.is_some() || is_local, &scope);
             }
             windows::check(self, words, &scope);
@@ -261,7 +241,14 @@ impl<'a> Analysis<'a> {
         }
         // A link of the user's is what it leads to, whatever it is called.
         let real = self.files.real(&file);
-        (if is_known(program) && (!is_known(&real) || is_multicall(&real)) { file } else { real }, is_local)
+        (
+            if is_known(program) && (!is_known(&real) || self.book.programs().is_multicall(&real)) {
+                file
+            } else {
+                real
+            },
+            is_local,
+        )
     }
 
     fn unnamed_program(&mut self, program: &Word, scope: &Scope) {
@@ -317,7 +304,8 @@ impl<'a> Analysis<'a> {
     /// Denies the call by a rule of the floor. `argument` and `instead` may be empty.
     pub fn refuse(&mut self, rule: &str, message: impl Into<String>, argument: &str, instead: &str) -> &mut Refusal {
         let some = |text: &str| (!text.is_empty()).then(|| text.to_owned());
-        let (rule, message) = (rule.to_owned(), message.into());
+        let rule = rule.to_owned();
+        let message = message.into();
         let reason = Reason {
             rule,
             layer: Layer::Floor,
@@ -343,21 +331,18 @@ impl<'a> Analysis<'a> {
             return Some(value.clone());
         }
         let environment = Some(&self.book.policy.environment).filter(|_| scope.side == Side::Host)?;
-        let inherited = || self.world.variable(name).filter(|_| !environment.drops(name, self.way));
-        let set = environment.value(name).filter(|_| self.way != Way::Direct);
+        let inherited = || self.world.variable(name).filter(|_| !environment.drops(name, self.entrance));
+        let set = environment.value(name).filter(|_| self.entrance.can_rewrite());
         set.map(str::to_owned).or_else(inherited).map(Word::literal)
     }
 }
 
-/// Whether the program at `path` is many tools in one file, and goes by the name that it is called under.
-pub fn is_multicall(path: &str) -> bool {
-    matches!(path::name(path), "busybox" | "toybox" | "coreutils" | "rustup" | "ccache" | "sccache")
-}
-
 impl Invocation {
     fn bare(scope: &Scope, path: Vec<String>) -> Invocation {
-        let (dir, serial) = (scope.dir.clone(), scope.serial.clone());
-        let (options, operands) = (Vec::new(), Vec::new());
+        let dir = scope.dir.clone();
+        let serial = scope.serial.clone();
+        let options = Vec::new();
+        let operands = Vec::new();
         Invocation {
             side: scope.side,
             parent: Some(scope.invocation),

@@ -23,7 +23,8 @@ fn covers(rules: &[HostRule], target: &Target) -> bool {
 impl Analysis<'_> {
     /// A host that the user's own configuration names is `configured`, and counts as listed.
     pub fn contact(&mut self, target: &Target, configured: bool, scope: &Scope) -> Reach {
-        let ((lists, hosts), name) = (self.book.network(), target.to_string());
+        let (lists, hosts) = self.book.network();
+        let name = target.to_string();
         self.forbid(target);
         for (_, layer) in hosts.denied.iter().filter(|(rule, _)| rule.covers(target)) {
             self.refuse("network.deny", "policy denies this host", &name, "").reason.layer = *layer;
@@ -38,7 +39,8 @@ impl Analysis<'_> {
         self.find(effect, scope).target = Some(name.clone());
         if let Some((_, service)) = lists.dangerous_ports.iter().find(|(port, _)| target.port == Some(*port)) {
             let finding = self.find(Effect::System, scope);
-            (finding.target, finding.reason) = (Some(name.clone()), format!("talks directly to {service}"));
+            finding.target = Some(name.clone());
+            finding.reason = format!("talks directly to {service}");
         }
         if target.is_loopback() { Reach::Loopback(name) } else { Reach::Far(name) }
     }

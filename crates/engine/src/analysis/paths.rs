@@ -13,7 +13,7 @@ use crate::{device, floor, language, net, pattern};
 const GATES_TOOLS: [&str; 3] = ["/bin", "/gate-shim", "/android-sdk"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Access {
+pub enum Access {
     /// Sees names and metadata, or uses a key without showing it.
     Look,
     Read,
@@ -96,7 +96,8 @@ impl Analysis<'_> {
                 let first = self.findings.len();
                 self.touch_resolved(&file, &named, access, marks, scope);
                 for finding in &mut self.findings[first..] {
-                    (finding.target, finding.argument) = (Some(file.path.clone()), Some(word.text.clone()));
+                    finding.target = Some(file.path.clone());
+                    finding.argument = Some(word.text.clone());
                 }
             }
         }
@@ -174,7 +175,8 @@ impl Analysis<'_> {
 
     /// By where the file is, or by the name that it was reached under.
     fn is_secret(&self, file: &Resolved, named: &str) -> bool {
-        let (lists, home) = (self.book.paths(), &self.book.policy.places.home);
+        let lists = self.book.paths();
+        let home = &self.book.policy.places.home;
         let is_secret = |path: &str| {
             let name = path::name(path);
             let in_home = path.strip_prefix(home.as_str()).filter(|rest| rest.starts_with("/."));
@@ -191,7 +193,8 @@ impl Analysis<'_> {
     }
 
     fn holds_secret(&self, tree: &str) -> bool {
-        let (lists, home) = (self.book.paths(), &self.book.policy.places.home);
+        let lists = self.book.paths();
+        let home = &self.book.policy.places.home;
         let mut secrets =
             lists.secret_directories.split_ascii_whitespace().chain(lists.secrets_in_home.split_ascii_whitespace());
         let may_hold =

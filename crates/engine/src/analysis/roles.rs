@@ -2,9 +2,9 @@
 
 use super::step::Use;
 use super::{Access, Reach, Scope, Step};
-use crate::catalog::{Deed, Role, Side};
+use crate::catalog::{DeclaredEffect, Role, Side};
 use crate::effect::{Effect, Mark, Marks};
-use crate::language::{self, Action};
+use crate::language::{self, ProgramAction};
 use crate::word::{self, Word};
 use crate::world::Entry;
 use crate::{device, net, path};
@@ -85,7 +85,7 @@ impl<'s> Step<'s, '_> {
             Role::Remote => language::git::remote(self, word),
             Role::From if self.location(word) => {}
             Role::To if self.location(word) => {
-                self.does(Deed::Placed(crate::catalog::Placed::Send), "copies files to another host");
+                self.does(DeclaredEffect::Placed(crate::catalog::Placed::Send), "copies files to another host");
             }
             Role::From => self.path(used, word, tree(Access::Read, Access::ReadTree)),
             Role::To => self.destination(used, word),
@@ -182,7 +182,8 @@ impl<'s> Step<'s, '_> {
             return self.analysis.unreadable(&word.text, reason, &self.scope);
         }
         let finding = self.analysis.find(Effect::Code, &self.scope);
-        (finding.target, finding.reason) = (Some(word.text.clone()), reason.into());
+        finding.target = Some(word.text.clone());
+        finding.reason = reason.into();
     }
 
     fn script_file(&mut self, used: &Use, file: &Word) {
@@ -198,7 +199,8 @@ impl<'s> Step<'s, '_> {
         self.code(word, "names a program to run");
         if !is_variable {
             // It is code already. Reading it can add graver effects, but a name that the catalog lacks adds nothing.
-            let (first, unread) = (self.analysis.findings.len(), self.analysis.unread);
+            let first = self.analysis.findings.len();
+            let unread = self.analysis.unread;
             self.analysis.script(word, &self.scope);
             let inner = self.analysis.findings.split_off(first);
             self.analysis.findings.extend(inner.into_iter().filter(|finding| finding.effect != Effect::Unknown));
@@ -207,25 +209,27 @@ impl<'s> Step<'s, '_> {
     }
 
     /// What a sed, awk or SQL program was found to do.
-    fn actions(&mut self, program: &Word, actions: Option<Vec<Action>>) {
+    fn actions(&mut self, program: &Word, actions: Option<Vec<ProgramAction>>) {
         if program.is_unread() && self.scope.side == Side::Device || actions.is_none() && !program.is_unread() {
             self.analysis.unread = true;
             self.code(program, "has a program that the gate cannot read");
         }
         for action in actions.into_iter().flatten() {
             match action {
-                Action::Read(file) => self.analysis.touch(&program.part(&file), Access::Read, Marks::NONE, &self.scope),
-                Action::Write(file) => {
+                ProgramAction::Read(file) => {
+                    self.analysis.touch(&program.part(&file), Access::Read, Marks::NONE, &self.scope)
+                }
+                ProgramAction::Write(file) => {
                     self.analysis.touch(&program.part(&file), Access::Write, Marks::NONE, &self.scope)
                 }
-                Action::Run(Some(command)) => self.program(&program.part(&command), false),
-                Action::Run(None) => {
+                ProgramAction::Run(Some(command)) => self.program(&program.part(&command), false),
+                ProgramAction::Run(None) => {
                     self.code(program, "has a program that runs commands or writes files named at run time")
                 }
-                Action::Does(deed, reason) if self.scope.side == Side::Device => {
+                ProgramAction::Does(deed, reason) if self.scope.side == Side::Device => {
                     self.does(device::sql_deed(deed), reason)
                 }
-                Action::Does(deed, reason) => self.does(Deed::Placed(deed), reason),
+                ProgramAction::Does(deed, reason) => self.does(DeclaredEffect::Placed(deed), reason),
             }
         }
     }
@@ -248,7 +252,8 @@ impl<'s> Step<'s, '_> {
         if words.is_empty() && self.parsed.leaf().runs.is_empty() {
             return;
         }
-        let (mut scope, words) = (self.inner_scope(), self.with_prefix(words));
+        let mut scope = self.inner_scope();
+        let words = self.with_prefix(words);
         let assignments: Vec<_> = words.iter().map_while(assignment).collect();
         let command = &words[assignments.len()..];
         for (name, value) in assignments {
@@ -261,7 +266,8 @@ impl<'s> Step<'s, '_> {
     fn spelled_by_operands(&mut self, used: &Use, inner: impl FnOnce(&mut Self)) {
         let first = self.analysis.invocations.len();
         inner(self);
-        let (own, invocations) = (self.scope.invocation, &mut self.analysis.invocations);
+        let own = self.scope.invocation;
+        let invocations = &mut self.analysis.invocations;
         invocations[first..]
             .iter_mut()
             .filter(|inner| inner.parent == Some(own))
@@ -275,8 +281,8 @@ impl<'s> Step<'s, '_> {
         let finding = self
             .analysis
             .find(if self.scope.side == Side::Host { Effect::Read } else { Effect::DeviceRead }, &self.scope);
-        (finding.marks, finding.reason) =
-            (Marks::NONE.with(Mark::PerFile), "runs a command for each file that it finds".into());
+        finding.marks = Marks::NONE.with(Mark::PerFile);
+        finding.reason = "runs a command for each file that it finds".into();
         let scope = Scope { sweeping: self.recursive, ..self.scope.clone() };
         for start in
             uses.iter().filter(|used| used.is_operand && used.role != Role::Text).flat_map(|used| used.words.iter())

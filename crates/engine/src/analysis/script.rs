@@ -138,7 +138,8 @@ impl Analysis<'_> {
 
     /// After statements that may not have run, whatever they set is no longer known.
     fn maybe(&mut self, body: &[Node], shell: &mut Shell) {
-        let (dir, assigned) = (shell.scope.dir.clone(), shell.scope.variables.clone());
+        let dir = shell.scope.dir.clone();
+        let assigned = shell.scope.variables.clone();
         let if_skipped = shell.failed_cd.clone();
         self.nodes(body, shell);
         if !body.is_empty() {
@@ -248,8 +249,8 @@ impl Analysis<'_> {
             self.unreadable(name, "changes which programs the device's shell runs", scope);
         } else if is_in(LOADERS, name) && name != "PATH" && !matches!(value.text.as_str(), "" | "/dev/null") {
             let finding = self.find(Effect::Code, scope);
-            (finding.target, finding.reason) =
-                (Some(format!("${name}")), "loads other code into the programs that it starts".into());
+            finding.target = Some(format!("${name}"));
+            finding.reason = "loads other code into the programs that it starts".into();
         }
         scope.variables.retain(|(own, _)| own != name);
         if scope.variables.len() == limits::VARIABLES {

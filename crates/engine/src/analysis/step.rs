@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use super::{Access, Analysis, Reach, Scope, when};
 use crate::argv::{self, Parsed};
-use crate::catalog::{Deed, Language, Placed, Role, Side, Slot, When, Why};
+use crate::catalog::{DeclaredEffect, Language, Placed, Role, Side, Slot, When, Why};
 use crate::decision::Cause;
 use crate::device;
 use crate::effect::{Effect, Mark, Marks};
@@ -21,7 +21,7 @@ pub(super) struct Use<'s> {
 }
 
 pub(super) struct Doing<'s> {
-    pub deed: Deed,
+    pub deed: DeclaredEffect,
     pub why: Cow<'s, Why>,
     pub marks: Marks,
     pub argument: Option<String>,
@@ -113,8 +113,8 @@ impl<'s, 'a> Step<'s, 'a> {
         for given in &self.parsed.options {
             for (index, &role) in given.opt().values.iter().enumerate().filter(|(_, role)| **role != Role::Text) {
                 let end = if role.takes_rest() || role == Role::Exec { given.values.len() } else { index + 1 };
-                let (words, source) =
-                    (given.values.get(index..end).unwrap_or_default().into(), Some(given.name().to_owned()));
+                let words = given.values.get(index..end).unwrap_or_default().into();
+                let source = Some(given.name().to_owned());
                 uses.push(Use { role, words, is_operand: false, source, why: None });
             }
         }
@@ -123,8 +123,10 @@ impl<'s, 'a> Step<'s, 'a> {
 
     /// Works out the deeds, and gives the operands' slots.
     fn apply_rules(&mut self, uses: &mut Vec<Use<'s>>) -> Option<&'s [Slot]> {
-        let (parsed, open_ended) = (self.parsed, self.is_open_ended());
-        let (mut slots, mut replaced) = (parsed.leaf().operands.as_deref(), !parsed.unknown_subcommand.is_empty());
+        let parsed = self.parsed;
+        let open_ended = self.is_open_ended();
+        let mut slots = parsed.leaf().operands.as_deref();
+        let mut replaced = !parsed.unknown_subcommand.is_empty();
         for (level, command) in parsed.levels.iter().enumerate() {
             // A rule about operands, or about no option in particular, is about that entry's own call.
             let applies =
@@ -139,8 +141,8 @@ impl<'s, 'a> Step<'s, 'a> {
                 replaced |= !rule.becomes.is_empty();
                 for &deed in rule.adds.iter().chain(&rule.becomes) {
                     // What cannot be read is `device.admin` at worst.
-                    let deed = if is_guess && deed == Deed::Plain(Effect::Wipe) {
-                        Deed::Plain(Effect::DeviceAdmin)
+                    let deed = if is_guess && deed == DeclaredEffect::Plain(Effect::Wipe) {
+                        DeclaredEffect::Plain(Effect::DeviceAdmin)
                     } else {
                         deed
                     };
@@ -213,7 +215,8 @@ impl<'s, 'a> Step<'s, 'a> {
 
     fn unknown(&mut self, word: &str, reason: &str) {
         let finding = self.analysis.find(Effect::Unknown, &self.scope);
-        (finding.target, finding.reason) = (Some(word.to_owned()), reason.into());
+        finding.target = Some(word.to_owned());
+        finding.reason = reason.into();
     }
 
     fn operand_uses(&mut self, slots: Option<&'s [Slot]>, uses: &mut Vec<Use<'s>>) {
@@ -244,16 +247,16 @@ impl<'s, 'a> Step<'s, 'a> {
     }
 
     /// Adds a deed that a program's text turned out to do.
-    pub fn does(&mut self, deed: Deed, reason: &str) {
+    pub fn does(&mut self, deed: DeclaredEffect, reason: &str) {
         self.does_because(deed, reason, Vec::new());
     }
 
     /// Adds a deed that the tool's own configuration brings.
-    pub fn does_by_configuration(&mut self, deed: Deed, reason: &str) {
+    pub fn does_by_configuration(&mut self, deed: DeclaredEffect, reason: &str) {
         self.does_because(deed, reason, vec![Cause::Configuration]);
     }
 
-    fn does_because(&mut self, deed: Deed, reason: &str, causes: Vec<Cause>) {
+    fn does_because(&mut self, deed: DeclaredEffect, reason: &str, causes: Vec<Cause>) {
         let why = Cow::Owned(Why { reason: reason.into(), instead: String::new() });
         self.doings.push(Doing { deed, why, marks: Marks::NONE, argument: None, causes });
     }
@@ -261,14 +264,14 @@ impl<'s, 'a> Step<'s, 'a> {
     fn perform(&mut self, doing: &Doing) {
         let first = self.analysis.findings.len();
         match doing.deed {
-            Deed::Plain(effect) => self.plain(effect),
-            Deed::Placed(Placed::WriteState) => self.plain(Effect::Write),
-            Deed::Placed(Placed::WriteHere) => self.here(Access::Write),
-            Deed::Placed(Placed::DiscardHere) => self.here(Access::Discard),
-            Deed::Placed(Placed::Send) => self.send(Effect::Publish, Effect::Write, Effect::Publish),
-            Deed::Placed(Placed::SendDelete) => self.send(Effect::Destroy, Effect::Write, Effect::Destroy),
-            Deed::Placed(Placed::DbWrite) => self.send(Effect::Publish, Effect::Write, Effect::Write),
-            Deed::Placed(Placed::DbDrop) => self.send(Effect::Destroy, Effect::Discard, Effect::Discard),
+            DeclaredEffect::Plain(effect) => self.plain(effect),
+            DeclaredEffect::Placed(Placed::WriteState) => self.plain(Effect::Write),
+            DeclaredEffect::Placed(Placed::WriteHere) => self.here(Access::Write),
+            DeclaredEffect::Placed(Placed::DiscardHere) => self.here(Access::Discard),
+            DeclaredEffect::Placed(Placed::Send) => self.send(Effect::Publish, Effect::Write, Effect::Publish),
+            DeclaredEffect::Placed(Placed::SendDelete) => self.send(Effect::Destroy, Effect::Write, Effect::Destroy),
+            DeclaredEffect::Placed(Placed::DbWrite) => self.send(Effect::Publish, Effect::Write, Effect::Write),
+            DeclaredEffect::Placed(Placed::DbDrop) => self.send(Effect::Destroy, Effect::Discard, Effect::Discard),
         }
         for finding in
             self.analysis.findings[first..].iter_mut().filter(|finding| finding.effect != Effect::WriteOutside)
@@ -289,7 +292,8 @@ impl<'s, 'a> Step<'s, 'a> {
         }
         for package in &self.packages {
             let finding = self.analysis.find(effect, &self.scope);
-            (finding.target, finding.package) = (Some(package.text.clone()), Some(package.clone()));
+            finding.target = Some(package.text.clone());
+            finding.package = Some(package.clone());
         }
     }
 

@@ -1,7 +1,7 @@
 //! What `ssh` runs on the other host: a shell, or the far end of a transfer by git or rsync.
 
 use super::Step;
-use crate::catalog::{Deed, Placed, Role, Side};
+use crate::catalog::{DeclaredEffect, Placed, Role, Side};
 use crate::effect::Effect;
 use crate::shell;
 use crate::word::{self, Word};
@@ -22,10 +22,12 @@ impl Step<'_, '_> {
         match self.remote_command() {
             RemoteCommand::Carried | RemoteCommand::Fetch => {}
             RemoteCommand::Push => self.does(
-                Deed::Placed(Placed::SendDelete),
+                DeclaredEffect::Placed(Placed::SendDelete),
                 "pushes the refs that its input names, which may force or delete",
             ),
-            RemoteCommand::Other => self.does(Deed::Plain(Effect::System), "runs a shell or a command on another host"),
+            RemoteCommand::Other => {
+                self.does(DeclaredEffect::Plain(Effect::System), "runs a shell or a command on another host")
+            }
         }
     }
 

@@ -37,7 +37,8 @@ fn fitting(patterns: &[ValuePattern]) -> Cause {
 
 /// `rule` belongs to the entry at `level` of `parsed`.
 pub(super) fn holds(rule: &When, parsed: &Parsed, level: usize) -> Option<Held> {
-    let (mut held, lowers) = (Held::default(), rule.lowers());
+    let mut held = Held::default();
+    let lowers = rule.lowers();
     let count = parsed.operands.len();
     let is_doubtful =
         lowers && !parsed.unknown_options.is_empty() && (rule.option.is_empty() || !rule.without.is_empty());

@@ -35,7 +35,8 @@ pub(super) fn first_unguarded<'w>(
         edges.sort_unstable();
         edges
     };
-    let (starts, ends) = (sorted(|word| word.start), sorted(|word| word.end));
+    let starts = sorted(|word| word.start);
+    let ends = sorted(|word| word.end);
     let pieces = |span: &Range<usize>| {
         starts.partition_point(|&start| start < span.end) - ends.partition_point(|&end| end <= span.start)
     };

@@ -24,7 +24,8 @@ pub(crate) fn respell(analysis: &mut Analysis, arguments: &[Word]) -> Vec<Word> 
             "write `hdc [-t KEY] [-s SERVER] COMMAND …` with plain values",
         );
     };
-    let (mut before, mut stray) = (arguments[..at].iter(), Vec::new());
+    let mut before = arguments[..at].iter();
+    let mut stray = Vec::new();
     while let Some(word) = before.next().filter(|word| word.is_literal()) {
         let after_flags = word
             .text

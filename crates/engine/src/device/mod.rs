@@ -8,7 +8,7 @@ pub(crate) mod paths;
 pub(crate) mod route;
 
 use crate::analysis::{Analysis, Scope, Step};
-use crate::catalog::{Deed, Placed, Side};
+use crate::catalog::{DeclaredEffect, Placed, Side};
 use crate::effect::Effect;
 use crate::net::Target;
 use crate::word::Word;
@@ -27,8 +27,8 @@ pub(crate) fn require_safe(analysis: &mut Analysis, word: &Word) {
     }
 }
 
-pub(crate) fn sql_deed(deed: Placed) -> Deed {
-    Deed::Plain(if deed == Placed::DbDrop { Effect::DeviceErase } else { Effect::DeviceUse })
+pub(crate) fn sql_deed(deed: Placed) -> DeclaredEffect {
+    DeclaredEffect::Plain(if deed == Placed::DbDrop { Effect::DeviceErase } else { Effect::DeviceUse })
 }
 
 /// A client's server on another host is a network target. `shown` stands in for a variable's value.

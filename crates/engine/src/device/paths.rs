@@ -66,7 +66,8 @@ pub(crate) fn touch(analysis: &mut Analysis, word: &Word, access: Access, scope:
     let owner = APP_DATA.iter().find_map(|(start, skipped)| path.strip_prefix(start)?.split('/').nth(*skipped));
     let finding = analysis.find(effect, scope);
     finding.package = owner.map(|package| word.part(package));
-    (finding.target, finding.argument) = (Some(path.clone()), Some(word.text.clone()));
+    finding.target = Some(path.clone());
+    finding.argument = Some(word.text.clone());
     if effect == Effect::DeviceErase {
         finding.reason = "deletes files on the device".into();
     }

@@ -1,6 +1,6 @@
 //! Reads an awk program far enough to find where it runs commands, and reads or writes files of its own choosing.
 
-use super::Action;
+use super::ProgramAction;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Token<'p> {
@@ -14,34 +14,36 @@ enum Token<'p> {
 use Token::{Mark, Name, Text, Value};
 
 /// `None` if a string or a regular expression is left open.
-pub(crate) fn read(program: &str) -> Option<Vec<Action>> {
+pub(crate) fn read(program: &str) -> Option<Vec<ProgramAction>> {
     let tokens = tokens(program)?;
     // A string that is the whole of an expression, rather than the start of a longer one.
     let alone = |at: usize| match (tokens.get(at), tokens.get(at + 1)) {
         (Some(Text(text)), None | Some(Mark(";" | "\n" | "}" | ")" | ">"))) => Some((*text).to_owned()),
         _ => None,
     };
-    let file = |at: usize, action: fn(String) -> Action| {
-        alone(at).filter(|name| !name.starts_with("/inet")).map_or(Action::Run(None), action)
+    let file = |at: usize, action: fn(String) -> ProgramAction| {
+        alone(at).filter(|name| !name.starts_with("/inet")).map_or(ProgramAction::Run(None), action)
     };
-    let (mut actions, mut depth) = (Vec::new(), 0);
+    let mut actions = Vec::new();
+    let mut depth = 0;
     // The bracket depth of the `print` or `getline` being read.
-    let (mut printing, mut getting) = (None, None);
+    let mut printing = None;
+    let mut getting = None;
     for (at, token) in tokens.iter().enumerate() {
         match *token {
             Name("print" | "printf") => printing = Some(depth),
             Name("getline") => getting = Some(depth),
-            Name("system") => actions.push(Action::Run(alone(at + 2))),
-            Name("ARGV" | "SYMTAB") | Mark("@") => actions.push(Action::Run(None)),
+            Name("system") => actions.push(ProgramAction::Run(alone(at + 2))),
+            Name("ARGV" | "SYMTAB") | Mark("@") => actions.push(ProgramAction::Run(None)),
             Mark("|") if tokens.get(at + 1) == Some(&Name("getline")) => {
-                actions.push(Action::Run(match tokens[..at] {
+                actions.push(ProgramAction::Run(match tokens[..at] {
                     [.., Mark("(" | ";" | "{" | "\n"), Text(command)] => Some(command.into()),
                     _ => None,
                 }))
             }
-            Mark("|") => actions.push(Action::Run(alone(at + 1))),
-            Mark(">" | ">>") if printing == Some(depth) => actions.push(file(at + 1, Action::Write)),
-            Mark("<") if getting == Some(depth) => actions.push(file(at + 1, Action::Read)),
+            Mark("|") => actions.push(ProgramAction::Run(alone(at + 1))),
+            Mark(">" | ">>") if printing == Some(depth) => actions.push(file(at + 1, ProgramAction::Write)),
+            Mark("<") if getting == Some(depth) => actions.push(file(at + 1, ProgramAction::Read)),
             Mark("(" | "[") => depth += 1,
             Mark(")" | "]") => {
                 getting.take_if(|own| *own == depth);
@@ -58,7 +60,8 @@ pub(crate) fn read(program: &str) -> Option<Vec<Action>> {
 fn tokens(mut rest: &str) -> Option<Vec<Token<'_>>> {
     let mut tokens = Vec::new();
     // For each open parenthesis, whether it is the condition of a statement, after which a `/` starts a pattern.
-    let (mut conditions, mut after_value) = (Vec::new(), false);
+    let mut conditions = Vec::new();
+    let mut after_value = false;
     while let Some(first) = rest.chars().next() {
         let is_word = |c: char| c.is_alphanumeric() || "_.".contains(c);
         let (token, length) = match first {
@@ -99,7 +102,9 @@ fn tokens(mut rest: &str) -> Option<Vec<Token<'_>>> {
 
 /// Where the string or regular expression at the start of `text` closes.
 fn delimited(text: &str) -> Option<usize> {
-    let (bytes, mut at, mut in_bracket) = (text.as_bytes(), 1, false);
+    let bytes = text.as_bytes();
+    let mut at = 1;
+    let mut in_bracket = false;
     loop {
         match *bytes.get(at)? {
             b'\\' => at += 1,
@@ -130,10 +135,16 @@ mod tests {
 
     #[test]
     fn files_and_commands_are_found() {
-        assert_eq!(read(r#"{ print $1, $2 > "out" }"#), Some(vec![Action::Write("out".into())]));
-        assert_eq!(read(r#"{ print > "out" $1 }"#), Some(vec![Action::Run(None)]));
-        assert_eq!(read(r#"{ x = a / 2; system("id"); y = b / 2 }"#), Some(vec![Action::Run(Some("id".into()))]));
-        assert_eq!(read(r#"BEGIN { "date" | getline d }"#), Some(vec![Action::Run(Some("date".into()))]));
-        assert_eq!(read(r#"BEGIN { while ((getline l < "in") > 0) n++ }"#), Some(vec![Action::Read("in".into())]));
+        assert_eq!(read(r#"{ print $1, $2 > "out" }"#), Some(vec![ProgramAction::Write("out".into())]));
+        assert_eq!(read(r#"{ print > "out" $1 }"#), Some(vec![ProgramAction::Run(None)]));
+        assert_eq!(
+            read(r#"{ x = a / 2; system("id"); y = b / 2 }"#),
+            Some(vec![ProgramAction::Run(Some("id".into()))])
+        );
+        assert_eq!(read(r#"BEGIN { "date" | getline d }"#), Some(vec![ProgramAction::Run(Some("date".into()))]));
+        assert_eq!(
+            read(r#"BEGIN { while ((getline l < "in") > 0) n++ }"#),
+            Some(vec![ProgramAction::Read("in".into())])
+        );
     }
 }

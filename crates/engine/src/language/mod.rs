@@ -10,7 +10,7 @@ use crate::catalog::Placed;
 
 /// Something that a program does beyond reading its input and printing.
 #[derive(Debug, PartialEq, Eq)]
-pub(crate) enum Action {
+pub(crate) enum ProgramAction {
     Read(String),
     Write(String),
     /// Runs this shell text, or something that is only known at run time.

@@ -1,10 +1,11 @@
 //! Reads a GNU sed script far enough to find its `r`, `w` and `e` commands.
 
-use super::Action;
+use super::ProgramAction;
 
 /// `None` if the script is not one that sed would accept.
-pub(crate) fn read(script: &str) -> Option<Vec<Action>> {
-    let (mut sed, mut actions) = (Sed(script), Vec::new());
+pub(crate) fn read(script: &str) -> Option<Vec<ProgramAction>> {
+    let mut sed = Sed(script);
+    let mut actions = Vec::new();
     loop {
         sed.skip(|c| c.is_whitespace() || c == ';');
         sed.address()?;
@@ -22,15 +23,15 @@ pub(crate) fn read(script: &str) -> Option<Vec<Action>> {
             }
             '#' => drop(sed.line()),
             'a' | 'i' | 'c' => sed.text(),
-            'r' | 'R' => actions.push(Action::Read(sed.line())),
-            'w' | 'W' => actions.push(Action::Write(sed.line())),
-            'e' => actions.push(Action::Run(Some(sed.line()).filter(|command| !command.is_empty()))),
+            'r' | 'R' => actions.push(ProgramAction::Read(sed.line())),
+            'w' | 'W' => actions.push(ProgramAction::Write(sed.line())),
+            'e' => actions.push(ProgramAction::Run(Some(sed.line()).filter(|command| !command.is_empty()))),
             's' | 'y' => {
                 let delimiter = sed.next()?;
                 sed.until(delimiter, command == 's')?;
                 sed.until(delimiter, false)?;
                 if sed.skip(|c| "gpiImMe \t".contains(c) || c.is_ascii_digit()).contains('e') {
-                    actions.push(Action::Run(None));
+                    actions.push(ProgramAction::Run(None));
                 }
             }
             _ => return None,
@@ -122,12 +123,12 @@ mod tests {
 
     #[test]
     fn files_and_commands_are_found() {
-        assert_eq!(read("s/a/b/gw out;x"), Some(vec![Action::Write("out;x".into())]));
+        assert_eq!(read("s/a/b/gw out;x"), Some(vec![ProgramAction::Write("out;x".into())]));
         assert_eq!(
             read("1a x\n$r in\n2e date"),
-            Some(vec![Action::Read("in".into()), Action::Run(Some("date".into()))])
+            Some(vec![ProgramAction::Read("in".into()), ProgramAction::Run(Some("date".into()))])
         );
-        assert_eq!(read("bx;s/a/b/ep"), Some(vec![Action::Run(None)]));
+        assert_eq!(read("bx;s/a/b/ep"), Some(vec![ProgramAction::Run(None)]));
         assert_eq!(read("s/a/b"), None);
     }
 }

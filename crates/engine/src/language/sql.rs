@@ -1,6 +1,6 @@
 //! Sorts SQL statements into those that read, change rows or schema, and throw data away.
 
-use super::Action;
+use super::ProgramAction;
 use crate::catalog::Placed;
 
 const READS: &str = "SELECT SHOW EXPLAIN DESCRIBE DESC WITH VALUES TABLE BEGIN START COMMIT END ROLLBACK USE PRAGMA";
@@ -13,7 +13,7 @@ const DESCRIBES: &str = "\\d \\l \\x \\z \\G \\conninfo \\timing .tables .schema
     .dbinfo .dump .headers .header .mode .width .quit .exit";
 
 /// `None` if a quote or a comment is left open.
-pub(crate) fn read(sql: &str) -> Option<Vec<Action>> {
+pub(crate) fn read(sql: &str) -> Option<Vec<ProgramAction>> {
     let is_in = |list: &str, word: &str| list.split(' ').any(|own| own.eq_ignore_ascii_case(word));
     let mut actions = Vec::new();
     // MySQL differs from the others in its quotes and comments, so both readings count.
@@ -32,18 +32,18 @@ pub(crate) fn read(sql: &str) -> Option<Vec<Action>> {
             || has(ESCAPES) && has("COPY INTO SELECT")
             || statement.iter().any(|word| is_meta(word) && !describes(word))
         {
-            actions.push(Action::Run(None));
+            actions.push(ProgramAction::Run(None));
         }
         let prints = is_in("COPY", statement[0]) && has("STDOUT") && !has(CHANGES) && !discards;
         if prints || is_in("SHOW", statement[0]) {
             continue;
         } else if discards {
-            actions.push(Action::Does(Placed::DbDrop, "deletes rows, tables or databases"));
+            actions.push(ProgramAction::Does(Placed::DbDrop, "deletes rows, tables or databases"));
         } else if has(CHANGES)
             || !is_in(READS, statement[0]) && !is_meta(&statement[0])
             || is_in("PRAGMA", statement[0]) && has("=")
         {
-            actions.push(Action::Does(Placed::DbWrite, "changes the database"));
+            actions.push(ProgramAction::Does(Placed::DbWrite, "changes the database"));
         }
     }
     actions.dedup();
@@ -52,7 +52,9 @@ pub(crate) fn read(sql: &str) -> Option<Vec<Action>> {
 
 /// Keywords, names, client commands, `=` and `;`, without strings and comments.
 fn words(sql: &str, is_mysql: bool) -> Option<Vec<&str>> {
-    let (mut words, mut rest, mut in_client_command) = (Vec::<&str>::new(), sql, false);
+    let mut words = Vec::<&str>::new();
+    let mut rest = sql;
+    let mut in_client_command = false;
     while let Some(first) = rest.chars().next() {
         let is_word = |c: char| c.is_alphanumeric() || c == '_';
         let before = &sql[..sql.len() - rest.len()];
@@ -97,7 +99,7 @@ mod tests {
     use super::*;
 
     fn deeds(sql: &str) -> Vec<Option<Placed>> {
-        let deed = |action| if let Action::Does(deed, _) = action { Some(deed) } else { None };
+        let deed = |action| if let ProgramAction::Does(deed, _) = action { Some(deed) } else { None };
         read(sql).unwrap().into_iter().map(deed).collect()
     }
 

@@ -70,7 +70,9 @@ fn braces(atoms: Vec<Atom>) -> Option<Vec<Vec<Atom>>> {
 
 /// The pattern that `atoms` are, if they hold a wildcard. A bracket expression is widened to `?`.
 fn glob(atoms: &[Atom]) -> Option<String> {
-    let (mut glob, mut is_glob, mut rest) = (String::new(), false, atoms);
+    let mut glob = String::new();
+    let mut is_glob = false;
+    let mut rest = atoms;
     let mut may_close = true;
     while let Some(&(character, bare)) = rest.split_off_first() {
         if bare && "*?".contains(character) {

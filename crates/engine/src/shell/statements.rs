@@ -228,7 +228,8 @@ impl Reader<'_> {
     }
 
     fn simple(&mut self) -> Read<Vec<Node>> {
-        let (mut command, mut empty) = (Simple::default(), true);
+        let mut command = Simple::default();
+        let mut empty = true;
         loop {
             if !self.redirect(&mut command)? {
                 let Some(mut word) = self.next_word()? else { break };
@@ -313,7 +314,8 @@ impl Reader<'_> {
         let mut end = self.text.len();
         let mut continued = false;
         while !self.rest().is_empty() {
-            let (line_start, line) = (self.at, self.rest().split('\n').next().unwrap_or_default());
+            let line_start = self.at;
+            let line = self.rest().split('\n').next().unwrap_or_default();
             self.at = (line_start + line.len() + 1).min(self.text.len());
             if !continued
                 && document.delimiter == if document.strips_tabs { line.trim_start_matches('\t') } else { line }

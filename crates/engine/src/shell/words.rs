@@ -15,7 +15,8 @@ fn push(parts: &mut Vec<Part>, quoted: bool, character: char) {
 impl Reader<'_> {
     /// Reads a word, which is empty if none starts here.
     pub(super) fn word(&mut self) -> Read<RawWord> {
-        let (start, mut parts) = (self.at, Vec::new());
+        let start = self.at;
+        let mut parts = Vec::new();
         while let Some(next) = self.peek() {
             let opens = self.rest()[next.len_utf8()..].starts_with('(');
             if opens && "<>".contains(next) && self.dialect == Dialect::Bash {
@@ -147,7 +148,8 @@ impl Reader<'_> {
     }
 
     fn backticks(&mut self, parts: &mut Vec<Part>, in_quotes: bool) -> Read<()> {
-        let (start, mut inner) = (self.at - 1, String::new());
+        let start = self.at - 1;
+        let mut inner = String::new();
         loop {
             match self.bump().ok_or(Error::Unclosed("backtick"))? {
                 '`' => break,
@@ -191,7 +193,8 @@ impl Reader<'_> {
 
     /// `@(a|b)` and its kin.
     fn extended_glob(&mut self, parts: &mut Vec<Part>) -> Read<()> {
-        let (start, mut depth) = (self.at, 1);
+        let start = self.at;
+        let mut depth = 1;
         self.at += 2;
         while depth > 0 {
             let next = self.peek().ok_or(Error::Unclosed("parenthesis"))?;
@@ -205,7 +208,8 @@ impl Reader<'_> {
 
     /// The inside of `$'…'`.
     fn escapes(&mut self, start: usize, parts: &mut Vec<Part>) -> Read<()> {
-        let (mut bytes, mut known) = (Vec::new(), true);
+        let mut bytes = Vec::new();
+        let mut known = true;
         loop {
             match self.bump().ok_or(Error::Unclosed("single quote"))? {
                 '\'' => break,

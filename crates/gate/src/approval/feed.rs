@@ -53,7 +53,8 @@ impl Feed {
         let file = File::open(self.0.join("feed"));
         let length = file.as_ref().map_or(0, |file| file.metadata().map_or(0, |metadata| metadata.len()));
         touch(&watchers.join(pid.to_string()))?;
-        let (start, mut bytes) = (after.map_or(length, |after| if after > length { 0 } else { after }), Vec::new());
+        let start = after.map_or(length, |after| if after > length { 0 } else { after });
+        let mut bytes = Vec::new();
         if let Ok(mut file) = file {
             file.seek(SeekFrom::Start(start))?;
             file.take(MOST_BYTES).read_to_end(&mut bytes)?;

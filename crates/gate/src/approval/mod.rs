@@ -1,11 +1,11 @@
 //! Asking a person. `docs/approval.md` describes it as they see it.
 //!
-//! A caller and an operator never talk to each other. Both send [`Order`]s to an [`Office`], which keeps the requests
+//! A caller and an operator never talk to each other. Both send [`Order`]s to a [`LocalBackend`], which keeps the requests
 //! and writes each change to the chain before it takes effect.
 
 mod feed;
+mod local;
 mod notify;
-mod office;
 mod passes;
 pub mod prompt;
 mod request;
@@ -16,7 +16,7 @@ mod wait;
 use serde::{Deserialize, Serialize};
 use shimgate_engine::Part;
 
-pub use office::{Office, Peer};
+pub use local::{LocalBackend, Peer};
 pub(crate) use request::ask;
 pub use request::{Command, Effect, Request};
 pub(crate) use wait::obtain;
@@ -85,17 +85,21 @@ pub enum Answer {
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Reply {
-    Standing(Standing),
+    #[serde(rename = "standing")]
+    RequestState(RequestState),
     Listed(Vec<Summary>),
     Shown(Box<Request>),
     Done,
-    Feed { lines: Vec<String>, next: u64 },
+    Feed {
+        lines: Vec<String>,
+        next: u64,
+    },
 }
 
 /// Where a call's request stands.
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Standing {
+pub enum RequestState {
     Granted { id: String, by: String },
     Rejected { id: String, by: String, note: String },
     Pending { id: String, is_new: bool, is_watched: bool },
@@ -103,14 +107,14 @@ pub enum Standing {
     Failed(String),
 }
 
-impl Standing {
+impl RequestState {
     pub(crate) fn id(&self) -> Option<&str> {
         match self {
-            Standing::Granted { id, .. }
-            | Standing::Rejected { id, .. }
-            | Standing::Pending { id, .. }
-            | Standing::Abandoned { id } => Some(id),
-            Standing::Failed(_) => None,
+            RequestState::Granted { id, .. }
+            | RequestState::Rejected { id, .. }
+            | RequestState::Pending { id, .. }
+            | RequestState::Abandoned { id } => Some(id),
+            RequestState::Failed(_) => None,
         }
     }
 }

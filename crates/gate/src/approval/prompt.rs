@@ -62,7 +62,8 @@ pub fn describe(request: &Request, is_whole: bool) -> (String, bool) {
 }
 
 fn fold(value: &str) -> String {
-    let (mut folded, mut column) = (String::new(), 0);
+    let mut folded = String::new();
+    let mut column = 0;
     for character in value.chars() {
         let width = if character.is_ascii() { 1 } else { 2 };
         if column + width > VALUE_COLUMNS {

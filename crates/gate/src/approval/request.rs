@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use shimgate_audit::Redactor;
 use shimgate_engine::policy::{Place, Places};
-use shimgate_engine::{Call, Input, Layer, Level, Part, Way, is_shell, text};
+use shimgate_engine::{Action, Call, Layer, Level, Part, Rulebook, text};
 
 use super::Ask;
 use crate::record::CallRecord;
@@ -58,7 +58,7 @@ impl Request {
     }
 }
 
-/// Anyone can work this hash out from a guess, so the office salts it before it is stored.
+/// Anyone can work this hash out from a guess, so the backend salts it before it is stored.
 pub(super) fn hash<'t>(texts: impl IntoIterator<Item = &'t str>) -> String {
     let add = |hasher: Sha256, text: &str| hasher.chain_update(text.len().to_le_bytes()).chain_update(text);
     hex::encode(&texts.into_iter().fold(Sha256::new(), add).finalize()[..16])
@@ -76,8 +76,10 @@ fn without_temp(text: &str, places: &Places) -> String {
 }
 
 fn describe(gate: &Gate, record: &CallRecord, parts: &[Part], redactor: &Redactor) -> Request {
-    let (decision, reason) = (record.decision, &record.decision.reasons[0]);
-    let (redacted, exact) = (|text: &str| Text(redactor.apply(text).into_owned()), |text: &str| Text(text.to_owned()));
+    let decision = record.decision;
+    let reason = &record.decision.reasons[0];
+    let redacted = |text: &str| Text(redactor.apply(text).into_owned());
+    let exact = |text: &str| Text(text.to_owned());
     let effect = |view: &shimgate_engine::EffectView| Effect {
         effect: view.effect,
         target: view.target.map(redacted),
@@ -109,7 +111,8 @@ fn describe(gate: &Gate, record: &CallRecord, parts: &[Part], redactor: &Redacto
     }
 }
 
-pub(crate) fn ask(gate: &Gate, places: &Places, call: Call, record: &CallRecord) -> Ask {
+pub(crate) fn ask(gate: &Gate, book: &Rulebook, call: Call, record: &CallRecord) -> Ask {
+    let places = &book.policy.places;
     let decision = record.decision;
     let parts = if decision.parts.len() > MOST_COMMANDS { &[][..] } else { &decision.parts };
     let for_operator = Redactor::for_operator(record.argv, &decision.secrets).showing(&decision.command_words);
@@ -117,23 +120,25 @@ pub(crate) fn ask(gate: &Gate, places: &Places, call: Call, record: &CallRecord)
     let logged = describe(gate, record, parts, &Redactor::new(record.argv, &decision.secrets));
     let logged = (logged != request).then_some(logged);
 
-    let (mut argv, serial) = (text::quote_all(record.argv), decision.serial.as_deref().unwrap_or_default());
-    if gate.settings.has_agent && is_shell(&record.argv[0]) && !parts.is_empty() {
+    let mut argv = text::quote_all(record.argv);
+    let serial = decision.serial.as_deref().unwrap_or_default();
+    if gate.settings.has_agent && book.programs().is_shell(&record.argv[0]) && !parts.is_empty() {
         let exact = parts.iter().filter(|part| !part.is_shell).flat_map(|part| part.words.iter().flatten());
         argv = text::quote_all(&Vec::from_iter(
             record.argv.iter().map(|word| without_temp(word, places)).chain(exact.cloned()),
         ));
     }
-    let stopping = decision.findings.iter().filter(|finding| finding.level.stops());
-    let effects = stopping.flat_map(|finding| {
-        [finding.effect.name(), finding.level.name(), finding.target.as_deref().unwrap_or_default()]
-    });
+    let stakes = Vec::from_iter(decision.stakes());
+    let effects = stakes
+        .iter()
+        .flat_map(|stake| [stake.effect.name(), stake.level.name(), stake.target.as_deref().unwrap_or_default()]);
     let digest = hash([&argv, &request.cwd.0, &request.gate.0, record.policy, serial].into_iter().chain(effects));
-    let (is_hook, mut lineage) = (matches!(call.input, Input::Line(_)), process::lineage(record.pid));
+    let is_hook = matches!(call.action, Action::Shell(_));
+    let mut lineage = process::lineage(record.pid);
     // With no `/proc` there is no holder, and the parts would pass for a hook's.
     let holder = lineage.first().copied().filter(|_| !is_hook);
     let parts = parts.iter().filter(|_| is_hook || holder.is_some());
     let parts = parts.map(|part| part.hidden(|word| hash([word]))).collect();
-    lineage.retain(|_| !is_hook && call.way != Way::Submitted);
+    lineage.retain(|_| !is_hook && !call.entrance.is_submitted());
     Ask { request, logged, digest, parts, holder, lineage, is_leaving: false, is_trial: false }
 }

@@ -4,8 +4,8 @@ use std::fs::File;
 use std::time::{Duration, Instant};
 
 use super::prompt::{Offer, Terminal};
-use super::{Answer, Ask, Order, Reply, Request, Standing, notify};
-use crate::desk::Desk;
+use super::{Answer, Ask, Order, Reply, Request, RequestState, notify};
+use crate::backend::Backend;
 
 use crate::{Caller, Gate, layout};
 
@@ -13,19 +13,20 @@ use crate::{Caller, Gate, layout};
 const DEFAULT_WAIT: Duration = Duration::from_secs(90);
 const TICK: Duration = Duration::from_millis(100);
 
-pub(crate) fn obtain(gate: &Gate, desk: &Desk, caller: &dyn Caller, ask: Ask) -> Standing {
+pub(crate) fn obtain(gate: &Gate, backend: &Backend, caller: &dyn Caller, ask: Ask) -> RequestState {
     let by_policy = gate.settings.handling.wait.map_or(DEFAULT_WAIT, |seconds| Duration::from_secs(seconds.into()));
     let (patience, waits_unwatched) = caller.patience(by_policy);
-    let mut waiter = Waiter { gate, desk, caller, ask };
-    let mut standing = waiter.ask();
-    if matches!(standing, Standing::Pending { .. }) {
-        standing = waiter.confirm_here().unwrap_or(standing);
+    let mut waiter = Waiter { gate, backend, caller, ask };
+    let mut state = waiter.ask();
+    if matches!(state, RequestState::Pending { .. }) {
+        state = waiter.confirm_here().unwrap_or(state);
     }
-    let (started, mut announced) = (Instant::now(), String::new());
+    let started = Instant::now();
+    let mut announced = String::new();
     loop {
-        let Standing::Pending { id, is_watched, .. } = &standing else { return standing };
+        let RequestState::Pending { id, is_watched, .. } = &state else { return state };
         if waiter.ask.is_leaving {
-            return standing;
+            return state;
         }
         waiter.ask.is_leaving = started.elapsed() >= patience || !is_watched && !waits_unwatched;
         if !waiter.ask.is_leaving {
@@ -35,45 +36,48 @@ pub(crate) fn obtain(gate: &Gate, desk: &Desk, caller: &dyn Caller, ask: Ask) ->
             }
             std::thread::sleep(TICK);
         }
-        standing = waiter.ask();
+        state = waiter.ask();
     }
 }
 
 struct Waiter<'w> {
     gate: &'w Gate,
-    desk: &'w Desk,
+    backend: &'w Backend,
     caller: &'w dyn Caller,
     ask: Ask,
 }
 
 impl Waiter<'_> {
-    fn ask(&mut self) -> Standing {
+    fn ask(&mut self) -> RequestState {
         if self.caller.interruption().is_some() && !self.ask.request.id.is_empty() {
-            return Standing::Abandoned { id: self.ask.request.id.clone() };
+            return RequestState::Abandoned { id: self.ask.request.id.clone() };
         }
-        let standing = match self.desk.send(&Order::Ask(Box::new(self.ask.clone()))) {
-            Ok(Reply::Standing(standing)) => standing,
-            Ok(_) => Standing::Failed("the daemon's answer does not fit the question".into()),
-            Err(error) => Standing::Failed(error.to_string()),
+        let state = match self.backend.send(&Order::Ask(Box::new(self.ask.clone()))) {
+            Ok(Reply::RequestState(state)) => state,
+            Ok(_) => RequestState::Failed("the daemon's answer does not fit the question".into()),
+            Err(error) => RequestState::Failed(error.to_string()),
         };
         self.ask.lineage.clear();
-        if let Standing::Pending { id, is_new, .. } = &standing {
+        if let RequestState::Pending { id, is_new, .. } = &state {
             self.ask.request.id.clone_from(id);
             if *is_new && let Err(error) = notify::start(&self.gate.settings, &self.ask.request) {
                 self.caller.tell(&format!("the policy's `approval.notify` command did not start: {error}"));
             }
         }
-        standing
+        state
     }
 
     /// Asks whoever is at the caller's end, if that is allowed. An operator elsewhere may still answer first.
-    fn confirm_here(&mut self) -> Option<Standing> {
-        let (gate, caller, request, mut elsewhere) = (self.gate, self.caller, self.ask.request.clone(), None);
+    fn confirm_here(&mut self) -> Option<RequestState> {
+        let gate = self.gate;
+        let caller = self.caller;
+        let request = self.ask.request.clone();
+        let mut elsewhere = None;
         let mut is_open = || {
             if elsewhere.is_none() {
                 let is_same =
-                    |standing: &Standing| matches!(standing, Standing::Pending { id, .. } if *id == request.id);
-                elsewhere = Some(self.ask()).filter(|standing| !is_same(standing));
+                    |state: &RequestState| matches!(state, RequestState::Pending { id, .. } if *id == request.id);
+                elsewhere = Some(self.ask()).filter(|state| !is_same(state));
             }
             elsewhere.is_none()
         };
@@ -82,7 +86,8 @@ impl Waiter<'_> {
             false => caller.confirm(&request, &mut is_open),
         };
         let Some((answer, through)) = answered.filter(|_| elsewhere.is_none()) else { return elsewhere };
-        if let Err(error) = self.desk.send(&Order::Answer { id: request.id, answer, through: Some(through.into()) }) {
+        if let Err(error) = self.backend.send(&Order::Answer { id: request.id, answer, through: Some(through.into()) })
+        {
             caller.tell(&format!("that answer does not count: {error}"));
         }
         Some(self.ask())

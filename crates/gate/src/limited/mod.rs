@@ -13,7 +13,7 @@ use nix::unistd::Pid;
 use serde::Serialize;
 
 use self::stream::Stream;
-use crate::desk::Desk;
+use crate::backend::Backend;
 use crate::process::{self, Process};
 use crate::stored::Exact;
 use crate::{Admitted, Caller, Gate, Settings, Stop, ThisProcess, explain, sys, to_path};
@@ -42,7 +42,8 @@ impl Limits {
 
     /// The tighter of each.
     pub fn and(self, other: Limits) -> Limits {
-        let (times, sizes) = ([self.time, other.time], [self.bytes, other.bytes]);
+        let times = [self.time, other.time];
+        let sizes = [self.bytes, other.bytes];
         Limits { time: times.into_iter().flatten().min(), bytes: sizes.into_iter().flatten().min() }
     }
 }
@@ -92,7 +93,8 @@ pub fn submit(
 
 /// Runs a tool that was called through a link, passes signals on to it, and ends as it does.
 pub(crate) fn stand_in_for(gate: &Gate, admitted: Admitted, limits: Limits) -> Result<Infallible, Stop> {
-    let (mut command, caller) = (admitted.command(), ThisProcess::default());
+    let mut command = admitted.command();
+    let caller = ThisProcess::default();
     if limits.bytes.is_some() {
         command.stdout(Stdio::piped()).stderr(Stdio::piped());
     }
@@ -138,7 +140,7 @@ fn record(gate: &Gate, admitted: &Admitted, outcome: &Outcome, caller: &dyn Call
         duration_ms: outcome.duration.as_millis(),
     };
     // Under a supervisor the log may be out of this process's reach by design.
-    if let Err(error) = Desk::of(&gate.settings).record("result", &fields, outcome.timed_out)
+    if let Err(error) = Backend::of(&gate.settings).record("result", &fields, outcome.timed_out)
         && !gate.settings.is_supervised
     {
         caller.tell(&format!("the command ran, but its result was not logged: {error}"));
@@ -178,9 +180,11 @@ impl Running {
 
     /// `must_end` is asked at every turn.
     fn finish(mut self, limits: Limits, captures: bool, must_end: &mut dyn FnMut(Pid) -> bool) -> Outcome {
-        let (started, mut tick) = (Instant::now(), Duration::from_micros(200));
+        let started = Instant::now();
+        let mut tick = Duration::from_micros(200);
         let mut streams = Stream::pair(&mut self.child, limits.bytes.unwrap_or(u64::MAX), captures);
-        let (mut told_to_end, mut timed_out) = (None, false);
+        let mut told_to_end = None;
+        let mut timed_out = false;
         let status = loop {
             match self.child.try_wait() {
                 Ok(Some(status)) => break status,
@@ -190,7 +194,8 @@ impl Running {
             let is_late = limits.time.is_some_and(|time| started.elapsed() >= time);
             match told_to_end {
                 None if is_late || must_end(self.pid()) => {
-                    (told_to_end, timed_out) = (Some(Instant::now()), is_late);
+                    told_to_end = Some(Instant::now());
+                    timed_out = is_late;
                     self.signal_all(Signal::SIGTERM);
                 }
                 Some(when) if when.elapsed() >= GRACE => self.signal_all(Signal::SIGKILL),

@@ -80,7 +80,8 @@ impl Stream {
                 let count = source.read(&mut chunk).unwrap_or(0);
                 let kept = self.room.min(count as u64);
                 self.bytes.extend(&chunk[..kept as usize]);
-                (self.room, self.is_cut) = (self.room - kept, self.is_cut || kept < count as u64);
+                self.room = self.room - kept;
+                self.is_cut = self.is_cut || kept < count as u64;
                 self.winding_down.iter_mut().for_each(|(_, left)| *left = left.saturating_sub(count as u64));
                 let is_unread = |sink: &File| poll(&mut [PollFd::new(sink.as_fd(), PollFlags::empty())], 0u8) == Ok(1);
                 if count == 0

@@ -70,7 +70,8 @@ fn owned(result: c_long) -> nix::Result<OwnedFd> {
 
 fn filter() -> Vec<sock_filter> {
     let step = |code: u32, k: u32, jt: u8, jf: u8| sock_filter { code: code as u16, jt, jf, k };
-    let (load, equals) = (BPF_LD | BPF_W | BPF_ABS, BPF_JMP | BPF_JEQ | BPF_K);
+    let load = BPF_LD | BPF_W | BPF_ABS;
+    let equals = BPF_JMP | BPF_JEQ | BPF_K;
     let hold = |arch: u32, number: u32| {
         [
             step(load, 4, 0, 0),
@@ -122,7 +123,8 @@ impl Listener {
 
     /// EPIPE means that the sender ended without sending one.
     pub fn receive_from(socket: BorrowedFd) -> nix::Result<Listener> {
-        let (mut byte, mut space) = ([0], nix::cmsg_space!(RawFd));
+        let mut byte = [0];
+        let mut space = nix::cmsg_space!(RawFd);
         let mut parts = [IoSliceMut::new(&mut byte)];
         let message = recvmsg::<()>(socket.as_raw_fd(), &mut parts, Some(&mut space), MsgFlags::MSG_CMSG_CLOEXEC)?;
         let Some(ControlMessageOwned::ScmRights(rights)) = message.cmsgs()?.next() else {
@@ -145,7 +147,8 @@ impl Listener {
             (notice, result)
         };
         Errno::result(result)?;
-        let (number, values) = (notice.data.nr as u32, notice.data.args);
+        let number = notice.data.nr as u32;
+        let values = notice.data.args;
         let abi = ABIS.iter().find(|abi| abi.arch == notice.data.arch && abi.execs.contains(&number));
         let Some(&Abi { pointer_bytes, execs: [_, execveat], .. }) = abi else {
             self.has_remounted.store(true, SeqCst);
@@ -237,7 +240,8 @@ pub(crate) fn exec_at(descriptor: RawFd, words: &[CString]) -> nix::Result<i64> 
     let pointers =
         |strings: &[CString]| Vec::from_iter(strings.iter().map(|own| own.as_ptr()).chain([std::ptr::null()]));
     let variables = super::environment();
-    let (argv, environment) = (pointers(words), pointers(&variables));
+    let argv = pointers(words);
+    let environment = pointers(&variables);
     // SAFETY: both arrays end in a null pointer, and they and their strings outlive the call.
     Errno::result(unsafe {
         libc::syscall(
@@ -255,8 +259,8 @@ pub(crate) fn exec_at(descriptor: RawFd, words: &[CString]) -> nix::Result<i64> 
 pub type Place = (u64, u64);
 
 pub fn place_of(path: &Path) -> Option<Place> {
-    let (path, wanted) =
-        (CString::new(path.as_os_str().as_encoded_bytes()).ok()?, libc::STATX_MNT_ID | libc::STATX_INO);
+    let path = CString::new(path.as_os_str().as_encoded_bytes()).ok()?;
+    let wanted = libc::STATX_MNT_ID | libc::STATX_INO;
     // SAFETY: the structure is plain numbers, and the call only reads the C string and writes there.
     let (found, result) = unsafe {
         let mut found: libc::statx = std::mem::zeroed();

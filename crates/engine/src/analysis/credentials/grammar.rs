@@ -11,7 +11,7 @@ use crate::argv::{self, Dashes, Parsed};
 use crate::catalog::{CREDENTIALS_ONLY, Command, Role, Side, Slot, When};
 use crate::rulebook::tool_name;
 use crate::word::{self, Word};
-use crate::{is_shell, limits, path};
+use crate::{limits, path};
 
 /// What a subcommand of one of these names is given on standard input is a credential.
 const STORING_SUBCOMMANDS: [&str; 3] = ["login", "secret", "secrets"];
@@ -74,7 +74,7 @@ impl Reader<'_> {
         if parsed.levels[0].has_subcommands && names_store {
             self.stdin_is_secret(Lines::All, context);
         }
-        if is_shell(&program.text) && parsed.given(0, "-c").next().is_none() {
+        if self.book.programs().is_shell(&program.text) && parsed.given(0, "-c").next().is_none() {
             self.stdin_is_script(context);
         } else if !slots.iter().any(|slot| slot.role.takes_rest()) && !parsed.options.iter().any(leads_to_command) {
             self.after_dashes(arguments, scripts, Context { is_guess: true, ..context });

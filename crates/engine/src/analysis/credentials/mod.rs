@@ -11,7 +11,7 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use self::stdin::Stdin;
-use super::Input;
+use super::Action;
 use crate::catalog::Side;
 use crate::rulebook::Rulebook;
 use crate::shell::{self, Dialect, Node, Part, RawWord, Simple};
@@ -50,17 +50,19 @@ struct Reader<'a> {
 /// The inputs of one script by their address, since the stages of `echo x | cat | cat` share one.
 type Inputs = BTreeMap<*const Word, Rc<Stdin>>;
 
-pub(crate) fn read(book: &Rulebook, input: Input) -> Found {
+pub(crate) fn read(book: &Rulebook, input: Action) -> Found {
     let context = Context { side: Side::Host, depth: 0, stdin: None, is_guess: false };
     let size = match input {
-        Input::Argv(argv) => argv.iter().map(|word| word.len() + 1).sum(),
-        Input::Line(text) | Input::Unsplit(text, _) => text.len(),
+        Action::Exec(argv) => argv.iter().map(|word| word.len() + 1).sum(),
+        Action::Shell(text) | Action::Unsplit(text, _) => text.len(),
+        Action::File(..) => 0,
     };
     let budget = limits::NESTING * size;
     let mut reader = Reader { book, found: Found::default(), budget, guess_budget: GUESS_FACTOR * size };
     match input {
-        Input::Argv(argv) => reader.simple_command(&Vec::from_iter(argv.iter().map(Word::literal)), context),
-        Input::Line(text) | Input::Unsplit(text, _) => reader.script(text, context),
+        Action::Exec(argv) => reader.simple_command(&Vec::from_iter(argv.iter().map(Word::literal)), context),
+        Action::Shell(text) | Action::Unsplit(text, _) => reader.script(text, context),
+        Action::File(..) => {}
     }
     reader.found
 }

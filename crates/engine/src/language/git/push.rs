@@ -6,7 +6,7 @@ use super::context::Context;
 use super::refs::{Head, Refs};
 use crate::analysis::{Invocation, Step};
 use crate::argv::Parsed;
-use crate::catalog::{Deed, Placed};
+use crate::catalog::{DeclaredEffect, Placed};
 use crate::word::{Form, Word};
 
 /// Subcommands after which HEAD, or where it is pushed to, may no longer be what it is now.
@@ -68,7 +68,7 @@ pub(super) fn judge(step: &mut Step, context: &Context, remote: &Word, other_nam
         None
     };
     if let Some(reason) = reason {
-        step.does_by_configuration(Deed::Placed(Placed::SendDelete), reason);
+        step.does_by_configuration(DeclaredEffect::Placed(Placed::SendDelete), reason);
     }
     step.analysis.invocations[step.scope.invocation].push = Some(Push { remote: remote.clone(), other_names, updates });
 }

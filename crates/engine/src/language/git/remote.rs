@@ -5,7 +5,7 @@ use super::context::Context;
 use super::push;
 use super::refs::Head;
 use crate::analysis::{Access, Reach, Step};
-use crate::catalog::Deed;
+use crate::catalog::DeclaredEffect;
 use crate::effect::{Effect, Marks};
 use crate::word::Word;
 use crate::{net, path};
@@ -123,7 +123,7 @@ fn reach(step: &mut Step, config: &Config, name: &str, direction: Direction) {
         let helper = url.split_once("::").filter(|(helper, _)| !helper.contains(['/', '[', ':']));
         let address = helper.map_or(url.as_str(), |(_, address)| address);
         if helper.is_some() {
-            step.does(Deed::Plain(Effect::Code), "reaches the remote through a helper program");
+            step.does(DeclaredEffect::Plain(Effect::Code), "reaches the remote through a helper program");
         }
         let local = net::file_path(address);
         let targets = match net::split_scheme(address) {

@@ -9,12 +9,12 @@ use std::path::{Path, PathBuf};
 use shimgate_gate::process::{self, Process};
 use shimgate_gate::{layout, to_path};
 
-use crate::gates::{PLAN, Plan, short_hash};
+use crate::gates::{GateSpec, SPEC, short_hash};
 use crate::homes::Homes;
 use crate::{files, unused, warn};
 
 pub fn is_gate(dir: &Path) -> bool {
-    dir.join(PLAN).is_file() || dir.join(layout::SHIM).is_file() && dir.join(layout::SNAPSHOT).is_file()
+    dir.join(SPEC).is_file() || dir.join(layout::SHIM).is_file() && dir.join(layout::SNAPSHOT).is_file()
 }
 
 pub fn search_path() -> Vec<PathBuf> {
@@ -72,7 +72,7 @@ pub fn all(homes: &Homes) -> Vec<PathBuf> {
     let entries = fs::read_dir(to_path(&homes.gates())).into_iter().flatten().flatten();
     let mut dirs: Vec<PathBuf> =
         entries.filter_map(|entry| entry.path().canonicalize().ok()).filter(|dir| is_gate(dir)).collect();
-    dirs.retain(|dir| Plan::read(dir).map_or(true, |plan| to_path(&plan.recipe.anchor).is_dir()));
+    dirs.retain(|dir| GateSpec::read(dir).map_or(true, |spec| to_path(&spec.policy_spec.anchor).is_dir()));
     dirs.retain(|dir| !unused::is_obsolete(homes, dir));
     dirs.sort();
     dirs

@@ -3,9 +3,12 @@
 use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
 
-use crate::analysis::Way;
+mod programs;
+
+pub use self::programs::{ForbiddenOptions, Programs};
 use crate::catalog::Side;
 use crate::effect::{Effect, Layer, Level, Mark, Marks, named};
+use crate::model::Entrance;
 use crate::pattern;
 
 /// Table keys of the values that are not commands or rules.
@@ -14,6 +17,7 @@ pub mod key {
     pub const PATHS: &str = "0/paths";
     pub const NETWORK: &str = "1/network";
     pub const HOSTS: &str = "1/hosts";
+    pub const PROGRAMS: &str = "0/programs";
     pub const WINDOWS: &str = "windows";
     pub const GIT_SUBCOMMANDS: &str = "git-subcommands";
 }
@@ -190,12 +194,12 @@ pub struct Environment {
 
 impl Environment {
     /// Whether the caller's variable `name` is withheld from the tool.
-    pub fn drops(&self, name: &str, way: Way) -> bool {
-        self.is_scrubbed(way) && !self.keep.split_ascii_whitespace().any(|kept| pattern::matches(kept, name))
+    pub fn drops(&self, name: &str, entrance: Entrance) -> bool {
+        self.is_scrubbed(entrance) && !self.keep.split_ascii_whitespace().any(|kept| pattern::matches(kept, name))
     }
 
-    pub fn is_scrubbed(&self, way: Way) -> bool {
-        way == Way::Submitted || way == Way::Link && self.scrubs
+    pub fn is_scrubbed(&self, entrance: Entrance) -> bool {
+        entrance.is_submitted() || entrance.can_rewrite() && self.scrubs
     }
 
     pub fn value(&self, name: &str) -> Option<&str> {

@@ -12,8 +12,8 @@ use super::passes::Passes;
 use super::request::hash;
 use super::salt::Salt;
 use super::store::{Entry, Store, now};
-use super::{Answer, Ask, GRANT_SECONDS, Grant, Order, Reply, Request, Standing, Summary, Uses};
-use crate::desk::Error;
+use super::{Answer, Ask, GRANT_SECONDS, Grant, Order, Reply, Request, RequestState, Summary, Uses};
+use crate::backend::Error;
 use crate::{LogPlace, explain, to_path};
 
 /// For each account. One more pushes the oldest out.
@@ -42,22 +42,22 @@ impl Peer {
     }
 }
 
-pub struct Office {
+pub struct LocalBackend {
     dir: String,
-    /// An operator's own office has none: each answer goes to the chain that its request went to.
+    /// An operator's own backend has none: each answer goes to the chain that its request went to.
     log: Option<LogPlace>,
-    /// Where a lasting office keeps that log open between records.
+    /// Where a lasting backend keeps that log open between records.
     resting: Option<Box<Mutex<Option<Resting>>>>,
 }
 
-impl Office {
-    pub fn new(dir: String, log: Option<LogPlace>) -> Office {
-        Office { dir, log, resting: None }
+impl LocalBackend {
+    pub fn new(dir: String, log: Option<LogPlace>) -> LocalBackend {
+        LocalBackend { dir, log, resting: None }
     }
 
     /// For a process that writes many records. A child that it forks afterwards shares its lock, so must exec.
-    pub fn lasting(self) -> Office {
-        Office { resting: Some(Box::default()), ..self }
+    pub fn lasting(self) -> LocalBackend {
+        LocalBackend { resting: Some(Box::default()), ..self }
     }
 
     fn feed(&self) -> Feed {
@@ -67,7 +67,7 @@ impl Office {
     /// `fields` is a JSON object with at least one key.
     pub fn record(&self, peer: &Peer, event: &str, fields: &[u8], is_noteworthy: bool) -> Result<Receipt, Error> {
         let log = open(self.log.as_ref())?;
-        // The threads of a lasting office take turns here, which is cheaper than at the file's lock.
+        // The threads of a lasting backend take turns here, which is cheaper than at the file's lock.
         let mut resting = self.resting.as_ref().and_then(|resting| resting.lock().ok());
         let rested = resting.as_mut().and_then(|resting| resting.take());
         let resumed = rested.map_or(Ok(None), |rested| rested.resume(&log))?;
@@ -88,9 +88,9 @@ impl Office {
             return Err(Error::Refused(format!("the account {} is not one of this daemon's operators", peer.name)));
         }
         let done = Store::lock(to_path(&self.dir)).map_err(Failure::from).and_then(|store| {
-            let session = Session { office: self, peer, store };
+            let session = Session { local: self, peer, store };
             match order {
-                Order::Ask(ask) => session.ask(ask).map(Reply::Standing),
+                Order::Ask(ask) => session.ask(ask).map(Reply::RequestState),
                 Order::List => session.list().map(Reply::Listed),
                 Order::Show { id } => Ok(Reply::Shown(Box::new(session.pending(id)?.1))),
                 Order::Answer { id, answer, through } => session.answer(id, answer, through.as_deref()),
@@ -134,14 +134,14 @@ fn refused<T>(reason: String) -> Result<T, Failure> {
 
 /// One order, under the store's lock.
 struct Session<'s> {
-    office: &'s Office,
+    local: &'s LocalBackend,
     peer: &'s Peer,
     store: Store,
 }
 
 impl Session<'_> {
     fn note(&self, entry: &Entry, event: &str, fields: &impl Serialize) -> Result<(), Failure> {
-        let log = entry.log.as_ref().or(self.office.log.as_ref());
+        let log = entry.log.as_ref().or(self.local.log.as_ref());
         let fields = serde_json::to_vec(fields).map_err(io::Error::from)?;
         Ok(append(&mut open(log)?.lock().map_err(Error::from)?, self.peer, event, &fields).map(drop)?)
     }
@@ -189,10 +189,10 @@ impl Session<'_> {
         }
     }
 
-    fn ask(&self, ask: &Ask) -> Result<Standing, Failure> {
-        let salt = Salt::of_store(&to_path(&self.office.dir))?;
+    fn ask(&self, ask: &Ask) -> Result<RequestState, Failure> {
+        let salt = Salt::of_store(&to_path(&self.local.dir))?;
         let granted =
-            |summary: &Summary, grant: &Grant| Standing::Granted { id: summary.id.clone(), by: grant.by.clone() };
+            |summary: &Summary, grant: &Grant| RequestState::Granted { id: summary.id.clone(), by: grant.by.clone() };
         for mut entry in if ask.lineage.is_empty() { Vec::new() } else { self.current(PASSES)? } {
             if let (Some(passes), Some(grant)) = (&mut entry.passes, &entry.summary.grant)
                 && entry.summary.uid == self.peer.uid
@@ -225,13 +225,13 @@ impl Session<'_> {
                 entry.summary.until = entry.summary.until.min(now() + REJECTION_ECHO);
                 self.store.put(&entry)?;
             }
-            return Ok(Standing::Rejected { id, by, note });
+            return Ok(RequestState::Rejected { id, by, note });
         } else if ask.is_leaving && !entry.is_kept {
             entry.is_kept = true;
             self.store.put(&entry)?;
         }
         self.store.touch(&entry)?;
-        Ok(Standing::Pending { id, is_new, is_watched: self.office.feed().is_watched() })
+        Ok(RequestState::Pending { id, is_new, is_watched: self.local.feed().is_watched() })
     }
 
     fn file(&self, key: String, ask: &Ask) -> Result<Entry, Failure> {
@@ -257,8 +257,10 @@ impl Session<'_> {
             grant: None,
         };
         // A daemon may come back with another key, and has only the one log.
-        let log = self.office.log.clone().filter(|_| !self.peer.is_verified);
-        let (id, uid, user) = (request.id.clone(), request.uid, request.user.clone());
+        let log = self.local.log.clone().filter(|_| !self.peer.is_verified);
+        let id = request.id.clone();
+        let uid = request.uid;
+        let user = request.user.clone();
         let logged = ask.logged.clone().map(|logged| Request { id, uid, user, ..logged });
         let argv = logged.as_ref().map(|logged| logged.argv.clone());
         let entry = Entry { key, summary, log, is_kept: false, rejection: None, passes: None, logged: argv };
@@ -295,7 +297,8 @@ impl Session<'_> {
             Answer::Always => ("always", GRANT_SECONDS, None),
             Answer::Reject(note) => ("reject", GRANT_SECONDS, Some(note)),
         };
-        (entry.summary.since, entry.summary.until) = (now(), now() + i64::from(seconds) * 1000);
+        entry.summary.since = now();
+        entry.summary.until = now() + i64::from(seconds) * 1000;
         let lasts = note.is_none().then_some(seconds);
         let argv = entry.logged.as_ref().unwrap_or(&request.argv);
         let fields = json!({"request": id, "argv": argv, "answer": name, "by": by, "seconds": lasts, "note": note});

@@ -48,7 +48,7 @@ pub struct GateOptions {
 
 /// The options with their defaults filled in. A gate keeps it, so that `sync` can compile its policy again.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Recipe {
+pub struct PolicySpec {
     pub homes: Homes,
     preset: Option<String>,
     /// The first workspace, or the current directory if there is none.
@@ -94,8 +94,9 @@ impl GateOptions {
         Ok(words)
     }
 
-    pub fn recipe(&self) -> Result<Recipe> {
-        let (homes, files) = (Homes::find()?, Files::new(&Machine));
+    pub fn policy_spec(&self) -> Result<PolicySpec> {
+        let homes = Homes::find()?;
+        let files = Files::new(&Machine);
         let mut workspaces =
             self.workspace.iter().map(|path| directory("--workspace", path)).collect::<Result<Vec<_>>>()?;
         let anchor = match workspaces.first() {
@@ -109,7 +110,7 @@ impl GateOptions {
             }
         };
         let key = self.audit_key.as_deref().map(absolute).transpose()?;
-        Ok(Recipe {
+        Ok(PolicySpec {
             preset: self.preset.clone(),
             policy: self.policy.as_deref().map(absolute).transpose()?,
             jails: self.jail.iter().map(|path| directory("--jail", path)).collect::<Result<_>>()?,
@@ -129,7 +130,7 @@ impl GateOptions {
     }
 }
 
-impl Recipe {
+impl PolicySpec {
     /// The agent's profile, with its paths already moved.
     pub fn agent(&self) -> Result<Option<Agent>> {
         let Some(name) = &self.agent else { return Ok(None) };

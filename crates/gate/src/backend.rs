@@ -1,4 +1,4 @@
-//! Where records and approvals go: to an [`Office`] in this process, or to the one in `gatectl serve`.
+//! Where records and approvals go: to a [`LocalBackend`] in this process, or to the one in `gatectl serve`.
 //!
 //! The daemon reads one line and answers with one line:
 //!
@@ -17,7 +17,7 @@ use nix::sys::socket::{AddressFamily, SockFlag, SockType, UnixAddr, connect, soc
 use serde::Serialize;
 use shimgate_audit::Receipt;
 
-use crate::approval::{Office, Order, Peer, Reply};
+use crate::approval::{LocalBackend, Order, Peer, Reply};
 use crate::{Settings, to_path};
 
 /// The longest line, in either direction.
@@ -44,27 +44,27 @@ pub enum Error {
     Key(#[from] shimgate_audit::KeyError),
 }
 
-pub enum Desk {
-    Local(Office, Peer),
+pub enum Backend {
+    Local(LocalBackend, Peer),
     /// The path of a socket.
     Remote(String),
 }
 
-impl Desk {
-    pub fn of(settings: &Settings) -> Desk {
+impl Backend {
+    pub fn of(settings: &Settings) -> Backend {
         match &settings.server {
-            Some(socket) => Desk::Remote(socket.clone()),
-            None => Desk::Local(
-                Office::new(settings.approvals.clone(), Some(settings.log.clone())),
+            Some(socket) => Backend::Remote(socket.clone()),
+            None => Backend::Local(
+                LocalBackend::new(settings.approvals.clone(), Some(settings.log.clone())),
                 Peer::this_account(settings.owner.1.clone()),
             ),
         }
     }
 
-    /// See [`Office::lasting`].
-    pub fn lasting(self) -> Desk {
+    /// See [`LocalBackend::lasting`].
+    pub fn lasting(self) -> Backend {
         match self {
-            Desk::Local(office, peer) => Desk::Local(office.lasting(), peer),
+            Backend::Local(local, peer) => Backend::Local(local.lasting(), peer),
             remote => remote,
         }
     }
@@ -74,8 +74,8 @@ impl Desk {
         let mut json = Vec::with_capacity(1024);
         serde_json::to_writer(&mut json, fields).map_err(|error| Error::Refused(error.to_string()))?;
         match self {
-            Desk::Local(office, peer) => office.record(peer, event, &json, is_noteworthy),
-            Desk::Remote(socket) => {
+            Backend::Local(local, peer) => local.record(peer, event, &json, is_noteworthy),
+            Backend::Remote(socket) => {
                 let verb = if is_noteworthy { "note " } else { "record " };
                 exchange(socket, &[verb.as_bytes(), event.as_bytes(), b" ", &json, b"\n"].concat(), |seq| {
                     seq.parse().ok().map(Receipt::relayed)
@@ -86,8 +86,8 @@ impl Desk {
 
     pub fn send(&self, order: &Order) -> Result<Reply, Error> {
         match self {
-            Desk::Local(office, peer) => office.handle(peer, order),
-            Desk::Remote(socket) => {
+            Backend::Local(local, peer) => local.handle(peer, order),
+            Backend::Remote(socket) => {
                 let json = serde_json::to_vec(order).map_err(|error| Error::Refused(error.to_string()))?;
                 exchange(socket, &[b"order ", &json[..], b"\n"].concat(), |reply| serde_json::from_str(reply).ok())
             }

@@ -1,0 +1,61 @@
+//! What is judged, and how it came to the gate.
+
+use crate::model::Access;
+use crate::submitted;
+
+/// Something that a caller is about to do. Strings are in the lossless form of [`crate::text`].
+#[derive(Clone, Copy)]
+pub enum Action<'a> {
+    /// Starts a program with these words.
+    Exec(&'a [String]),
+    /// Gives this text to a shell.
+    Shell(&'a str),
+    /// A command string that [`submitted::split`] turned down, and why.
+    Unsplit(&'a str, &'a submitted::Error),
+    /// Touches a file, with no program between.
+    File(&'a str, Access),
+}
+
+/// The way by which an action comes to the gate. It bounds what the gate can do to the action.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Entrance {
+    /// A tool is called through its link in the gate. `gatectl check` judges as this does.
+    Link,
+    /// The supervisor holds an exec that passed no link.
+    Supervisor,
+    /// An agent shows its command to its pre-tool hook.
+    Hook,
+    Exec,
+    Plan,
+    Mcp,
+}
+
+impl Entrance {
+    /// Whether the command is handed over for the gate to run: only named tools, and always in a scrubbed environment.
+    pub fn is_submitted(self) -> bool {
+        matches!(self, Entrance::Exec | Entrance::Plan | Entrance::Mcp)
+    }
+
+    /// Whether the gate can change the words and the environment that the program gets.
+    pub fn can_rewrite(self) -> bool {
+        self != Entrance::Supervisor
+    }
+}
+
+/// An action, with where it happens and how it came.
+#[derive(Clone, Copy)]
+pub struct Call<'c> {
+    pub action: Action<'c>,
+    /// The directory is absolute, with its links resolved. It is absent if it has been deleted.
+    pub cwd: Option<&'c str>,
+    pub entrance: Entrance,
+    /// The operator's directory for submitted commands, if the submitter has chosen `cwd` in its place.
+    pub default_cwd: Option<&'c str>,
+}
+
+impl<'c> Call<'c> {
+    pub fn new(action: Action<'c>, cwd: Option<&'c str>, entrance: Entrance) -> Call<'c> {
+        Call { action, cwd, entrance, default_cwd: None }
+    }
+}
