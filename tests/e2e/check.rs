@@ -294,6 +294,14 @@ fn after_a_cd_that_may_fail_both_directories_count() {
          ask (cd missing; rm -r src)
          ask cd missing; echo x > ../Documents/report.txt
          ask set -e; set +e; cd missing; rm -r src
+         ask if [ -d missing ]; then cd missing; fi; rm -r src
+         ask [ -d missing ] || echo no; cd missing; rm -r src
+         ask [ -d ../Documents ] && cd ../Documents; rm report.txt
+         ask pushd ../Documents; rm report.txt
+         ask pushd build; popd; rm -r src
+         ask cd build; cd -; rm -r src
+         run pushd build; rm -r src; popd
+         run mkdir new && cd new && ls; rm -r src
          run cd build; rm -r src
          run cd missing && rm -r src
          run cd missing && ls && rm -r src
@@ -320,6 +328,7 @@ fn a_blocked_path_is_not_reached_through_the_tree_that_holds_it() {
          deny git clean -f '*.csv'
          deny git -C build clean -fd :/
          deny git stash -u
+         deny git -C build stash -a
          deny git checkout .
          deny find . -name '*.csv' -delete
          deny find . -name '*.csv' -exec cat {} +

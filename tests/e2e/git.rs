@@ -200,6 +200,9 @@ fn an_alias_is_found_wherever_git_finds_it() {
          ask     GIT_CONFIG_PARAMETERS=\"'alias.x'='reset --hard'\" git x
          unknown GIT_CONFIG_COUNT=0 GIT_CONFIG_KEY_0=alias.x GIT_CONFIG_VALUE_0='reset --hard' git x
          ask     git -c alias.y='reset --hard' -c 'alias.x=!git y' x
+         ask     git -c 'alias.x=!f() { git reset \"$@\"; }; f' x --hard
+         ask     git -c \"alias.x=!sh -c 'git checkout \\$1' -\" x .
+         run     git -c 'alias.x=!f() { git reset \"$@\"; }; f' x --soft
          unknown git rset --hard
          unknown git -c help.autocorrect=0 rset --hard
          ask     git -c help.autocorrect=immediate rset --hard
@@ -333,6 +336,7 @@ fn the_team_example_allows_feature_branches_and_never_main() {
          deny  git -c push.default=upstream push
          deny  git -c push.default=upstream push origin feature/x
          deny  git checkout main && git push
+         deny  git branch -M main && git push -u origin HEAD
          ask   git checkout - && git push
          ask   git push origin feature/x --tags
          typed git -c remote.origin.push=+refs/heads/*:refs/heads/* push origin feature/x",
@@ -402,4 +406,13 @@ fn an_example_that_only_holds_for_the_words_of_a_push_is_a_warning() {
     sandbox
         .user_policy("[[rule]]\nallow = 'git push origin feature/*'\nnot_matches = 'git push origin main:feature/x'");
     sandbox.gatectl("policy lint").run().ok().says("goes by the refs that git updates");
+}
+
+#[test]
+fn a_rule_against_forcing_or_deleting_holds_for_a_refspec_that_does_it() {
+    let sandbox = Sandbox::new();
+    sandbox.user_policy("[[rule]]\ndeny = ['git push --force', 'git push --delete']");
+    sandbox.expect("", "deny git push origin +a\n deny git push origin :a\n ask git push origin a");
+    let answer = &sandbox.decide("", [json!({"line": "git push origin +a"})])[0];
+    assert_eq!(answer["reasons"][0]["message"], "overwrites the remote's history: origin");
 }

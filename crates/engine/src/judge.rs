@@ -27,18 +27,23 @@ pub fn judge(book: &Rulebook, world: &dyn World, call: Call) -> Result<Decision,
             enforced = Level::Deny;
         }
     }
+    let mut incidental = Vec::new();
     for finding in &mut findings {
         let mut rules = matcher.rules(finding);
         let by_preset = policy.preset.level(finding.effect, finding.marks);
         let (level, rule) = verdict(policy, finding.effect, by_preset, &rules);
         finding.level = level;
-        if level > Level::Run || rule.is_some() {
+        if level.stops() && rule.is_some() && matches!(finding.effect, Effect::Read | Effect::NetListed) {
+            // A rule about a command is better explained by what the command changes, if it changes anything.
+            incidental.push(explain(policy, finding, rule));
+        } else if level > Level::Run || rule.is_some() {
             reasons.add(level, || explain(policy, finding, rule));
         }
         rules.retain(|rule| is_enforced(rule.layer));
         let start = if is_enforced(Layer::Preset) { by_preset } else { Level::Run };
         enforced = enforced.max(verdict(policy, finding.effect, start, &rules).0);
     }
+    incidental.into_iter().for_each(|reason| reasons.add(reason.level, || reason));
     let risk = |finding: &Finding| policy.preset.risk(finding.effect, finding.marks);
     if let Some(riskiest) =
         findings.iter().min_by_key(|finding| u8::MAX - risk(finding)).filter(|_| reasons.0.is_empty())

@@ -54,6 +54,15 @@ pub(crate) fn may_fit(shape: &Shape, push: &Push, names_remote: impl Fn(&String,
     })
 }
 
+/// Whether a refspec does what the option with these spellings would: `+main` forces, and `:main` deletes.
+pub(crate) fn amounts_to(push: &Push, names: &str) -> bool {
+    let is_named = |name| names.split('|').any(|spelling| spelling == name);
+    let by_refspec = push.updates.iter().filter(|update| !update.written.text.starts_with('-'));
+    by_refspec
+        .into_iter()
+        .any(|update| is_named("--force") && update.is_forced || is_named("--delete") && update.source.is_empty())
+}
+
 /// Whether the refspecs of an allow rule, or the options that it spells, account for every update.
 pub(crate) fn surely_fits(shape: &Shape, refspecs: &[String], push: &Push) -> bool {
     let is_by_option = |update: &Update| {

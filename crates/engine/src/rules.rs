@@ -368,7 +368,9 @@ fn fits(shape: &Shape, invocation: &Invocation, surely: bool, workspace: &str) -
     } else {
         shape.operands.iter().all(|own| words.any(|word| word_fits(own, word)))
     };
-    operands_fit && shape.options.iter().all(has_option)
+    let is_implied =
+        |names: &str| !surely && invocation.push.as_ref().is_some_and(|push| push_rules::amounts_to(push, names));
+    operands_fit && shape.options.iter().all(|option| has_option(option) || is_implied(&option.0))
 }
 
 /// What is not known counts against an allow rule, and for any other.

@@ -45,6 +45,11 @@ impl FailedCd {
         self.last.clear();
     }
 
+    /// The statements that a test guarded have ended.
+    pub fn forget_tests(&mut self) {
+        self.tested.clear();
+    }
+
     /// Takes in the state that the shell has if some statements were skipped.
     pub fn join(&mut self, mut skipped: FailedCd) {
         self.exits_on_error &= skipped.exits_on_error;

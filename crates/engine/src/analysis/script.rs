@@ -50,6 +50,11 @@ struct Shell {
     /// Whether any of its text could change the directory.
     may_move: bool,
     failed_cd: FailedCd,
+    /// Where `cd -` leads, and the directories that `pushd` has left, as far as they are known.
+    previous_dir: Option<String>,
+    pushed_dirs: Vec<Option<String>>,
+    /// The last command was `test` or one of its kin.
+    has_tested: bool,
 }
 
 impl Shell {
@@ -59,6 +64,9 @@ impl Shell {
             functions: Vec::new(),
             may_move: scope.side == Side::Device,
             failed_cd: FailedCd::default(),
+            previous_dir: None,
+            pushed_dirs: Vec::new(),
+            has_tested: false,
         }
     }
 }
@@ -113,7 +121,9 @@ impl Analysis<'_> {
                 Node::Otherwise(body) => {
                     let mut if_it_goes_on = shell.failed_cd.clone();
                     self.maybe(body, shell);
-                    if failed_cd::leaves(body) {
+                    if !failed_cd::leaves(body) {
+                        shell.failed_cd.forget_tests();
+                    } else {
                         if_it_goes_on.rule_out_last();
                         shell.failed_cd = if_it_goes_on;
                     }
@@ -141,11 +151,27 @@ impl Analysis<'_> {
         let dir = shell.scope.dir.clone();
         let assigned = shell.scope.variables.clone();
         let if_skipped = shell.failed_cd.clone();
+        let is_after_test = shell.has_tested;
+        let previous_dir = shell.previous_dir.clone();
+        let pushed_dirs = shell.pushed_dirs.clone();
         self.nodes(body, shell);
         if !body.is_empty() {
             shell.failed_cd.join(if_skipped);
         }
-        shell.scope.dir.take_if(|now| Some(&*now) != dir.as_ref());
+        if !body.is_empty() && !failed_cd::leaves(body) {
+            shell.failed_cd.forget_tests();
+        }
+        if shell.scope.dir != dir {
+            // Any other command before the `cd` is expected to succeed, where a test may well go either way.
+            let likely = [shell.scope.dir.take(), if is_after_test { dir } else { None }].into_iter().flatten();
+            let is_possible = |dir: &String| shell.scope.side == Side::Host && shell.failed_cd.is_directory(self, dir);
+            let possible = likely.filter(is_possible).collect();
+            shell.failed_cd.add(possible, Vec::new());
+        }
+        if shell.previous_dir != previous_dir || shell.pushed_dirs != pushed_dirs {
+            shell.previous_dir = None;
+            shell.pushed_dirs.clear();
+        }
         for variable in shell.scope.variables.iter_mut().filter(|variable| !assigned.contains(variable)) {
             variable.1.form = Form::Unread;
         }
@@ -190,6 +216,7 @@ impl Analysis<'_> {
             self.assign(name, value, &mut scope);
         }
         let on_device = scope.side == Side::Device;
+        shell.has_tested = words.first().is_some_and(|program| is_in("test [ [[", &program.text));
         if let [first, second, ..] = &words[..]
             && !on_device
             && is_in("builtin command", &first.text)
@@ -203,8 +230,23 @@ impl Analysis<'_> {
             device::builtins::note_command(self, &words, &scope);
         }
         match Some(program.text.as_str()).filter(|_| program.is_literal()).unwrap_or_default() {
-            "cd" | "chdir" => shell.scope.dir = self.change_directory(arguments, &scope),
-            "pushd" | "popd" if !on_device => shell.scope.dir = None,
+            name @ ("cd" | "chdir" | "pushd" | "popd") if !on_device || name.starts_with('c') => {
+                let is_plain = |word: &Word| !word.text.starts_with(['-', '+']);
+                let new = match (name, arguments) {
+                    ("pushd", [word]) if is_plain(word) => {
+                        shell.pushed_dirs.push(shell.scope.dir.clone());
+                        self.change_directory(arguments, &scope)
+                    }
+                    ("popd", []) => shell.pushed_dirs.pop().flatten(),
+                    ("pushd" | "popd", _) => {
+                        shell.pushed_dirs.clear();
+                        None
+                    }
+                    (_, [word]) if word.text == "-" && !on_device => shell.previous_dir.clone(),
+                    _ => self.change_directory(arguments, &scope),
+                };
+                shell.previous_dir = std::mem::replace(&mut shell.scope.dir, new);
+            }
             "eval" => drop(self.script_in(&word::join(arguments), shell)),
             name if name == "export" || is_in(DECLARES, name) && !on_device => {
                 for argument in arguments {

@@ -89,6 +89,26 @@ fn run_script(step: &mut Step, name: &Word, script: &str, arguments: &[Word], sc
     let spelled = |word: &Word| if word.is_unread() { "\"$1\"".to_owned() } else { text::quote(&word.text) };
     let arguments = Vec::from_iter(arguments.iter().map(spelled));
     step.analysis.script(&Word::literal(format!("{script} {}", arguments.join(" "))), scope);
+    if let Some(filled) = with_arguments(script, &arguments) {
+        step.analysis.script(&Word::literal(filled), scope);
+    }
+}
+
+/// `script` with its arguments in place of `$@` and `$1`, as in `f() { git reset "$@"; }; f`. It is only a likely
+/// reading, which is judged beside the exact one. Words that need quotes are not filled in.
+fn with_arguments(script: &str, arguments: &[String]) -> Option<String> {
+    let all = arguments.join(" ");
+    if !arguments.iter().all(|word| shimgate_device_shell::is_safe(word))
+        || script.len().saturating_mul(all.len()) > 1 << 24
+    {
+        return None;
+    }
+    let numbered = (1..=9).zip(arguments).map(|(number, word)| (number.to_string(), word));
+    let mut filled = script.replace("\"$@\"", &all).replace("\"${@}\"", &all);
+    for (name, value) in numbered.chain([("@".to_owned(), &all), ("*".to_owned(), &all)]) {
+        filled = filled.replace(&format!("${name}"), value).replace(&format!("${{{name}}}"), value);
+    }
+    (filled != script).then_some(filled)
 }
 
 /// An alias's words. git knows quotes and backslashes in them, and no other syntax.

@@ -83,7 +83,14 @@ fn may_move_head(invocation: &Invocation) -> bool {
 
 /// Where `git checkout` or `git switch` leaves HEAD, if `invocation` is one that moves it.
 fn switched_to(invocation: &Invocation) -> Option<Head> {
-    if invocation.path != ["git", "checkout"] && invocation.path != ["git", "switch"] {
+    let renames =
+        || invocation.options.iter().any(|(names, _)| names.split('|').any(|name| ["-m", "-M"].contains(&name)));
+    if let [new_name] = &invocation.operands[..]
+        && invocation.path == ["git", "branch"]
+        && renames()
+    {
+        return Some(Head::Branch(new_name.text.clone()));
+    } else if invocation.path != ["git", "checkout"] && invocation.path != ["git", "switch"] {
         return None;
     }
     let creates = |names: &str| {
