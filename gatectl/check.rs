@@ -80,7 +80,7 @@ fn describe(out: &mut impl Write, command: &str, decision: &Decision) -> io::Res
     }
     write!(out, "{}", explain::reasons(decision))?;
     for (index, view) in decision.effects().iter().enumerate() {
-        let target = view.target.map_or(String::new(), |target| format!(" {}", shown(target)));
+        let target = view.target.as_deref().map_or(String::new(), |target| format!(" {}", shown(target)));
         let more = view.more.map_or(String::new(), |more| format!(" and {more} more"));
         let why = if view.why == view.effect.meaning() { String::new() } else { format!(" ({})", shown(view.why)) };
         writeln!(out, "  {:9} {}{target}{more}{why}", if index == 0 { "effects:" } else { "" }, view.effect)?;

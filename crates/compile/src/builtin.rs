@@ -1,6 +1,6 @@
 //! Compiles the `policies/` directory into the one table that `gatectl` embeds.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
@@ -86,7 +86,7 @@ struct WindowsSource {
 struct RiskSource {
     thresholds: [u8; 3],
     scores: BTreeMap<Effect, u8>,
-    modifiers: BTreeMap<Mark, u8>,
+    modifiers: HashMap<Mark, u8>,
 }
 
 #[derive(Deserialize)]
@@ -109,6 +109,12 @@ impl Builtin {
         table.insert(key::PATHS, &paths.lists);
         let programs = read_or(policies, "programs.toml", include_str!("../../../policies/programs.toml"))?;
         table.insert(key::PROGRAMS, &programs.parse::<shimgate_engine::policy::Programs>()?);
+        let devices = read_or(policies, "devices.toml", include_str!("../../../policies/devices.toml"))?;
+        table.insert(key::DEVICE_PATHS, &devices.parse::<shimgate_engine::policy::DevicePaths>()?);
+        let floor = read_or(policies, "floor.toml", include_str!("../../../policies/floor.toml"))?;
+        for (tool, options) in floor.parse::<BTreeMap<String, shimgate_engine::policy::ForbiddenOptions>>()? {
+            table.insert(key::forbidden_options(&tool), &options);
+        }
         table.insert(key::WINDOWS, &windows(&read("windows.toml")?)?);
         let (network, listed_hosts) = network(&read("network.toml")?)?;
         table.insert(key::NETWORK, &network);
@@ -205,7 +211,7 @@ fn preset(file: &Source, risk: &RiskSource) -> Result<FullPreset, Error> {
     let preset = Preset {
         name: Path::new(&file.name).file_stem().unwrap_or_default().to_string_lossy().into(),
         levels: Effect::ALL.iter().map(level).collect::<Result<_, _>>()?,
-        scores: risk.scores.values().copied().collect(),
+        scores: Effect::ALL.iter().filter_map(|effect| risk.scores.get(effect).copied()).collect(),
         modifiers: Mark::ALL.iter().map(|mark| risk.modifiers.get(mark).copied().unwrap_or(0)).collect(),
         thresholds: (!source.unattended).then_some(risk.thresholds),
         denied_marks: source.denied_marks.into_iter().collect(),

@@ -180,9 +180,8 @@ fn for_device(name: &str, mut command: Command) -> Command {
             DeclaredEffect::Placed(Placed::WriteState | Placed::Send | Placed::SendDelete | Placed::DbWrite) => {
                 DeclaredEffect::Plain(Effect::DeviceUse)
             }
-            DeclaredEffect::Placed(Placed::DiscardHere | Placed::DbDrop) | DeclaredEffect::Plain(Effect::Discard) => {
-                DeclaredEffect::Plain(Effect::DeviceErase)
-            }
+            DeclaredEffect::Placed(Placed::DiscardHere | Placed::DiscardTree | Placed::DbDrop)
+            | DeclaredEffect::Plain(Effect::Discard) => DeclaredEffect::Plain(Effect::DeviceErase),
             DeclaredEffect::Plain(_) => DeclaredEffect::Plain(Effect::DeviceAdmin),
         };
     }

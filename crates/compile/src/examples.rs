@@ -66,7 +66,7 @@ pub(crate) fn failures_in(book: &Rulebook, examples: &[Example]) -> Vec<Error> {
         let mut found: BTreeSet<String> = decision
             .findings
             .iter()
-            .map(|finding| finding.effect)
+            .map(|judged| judged.finding.effect)
             .filter(counts)
             .map(|effect| effect.name().into())
             .collect();

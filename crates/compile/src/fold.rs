@@ -78,7 +78,8 @@ impl Stack<'_> {
     }
 
     fn directory(&self, text: &str) -> Result<String, String> {
-        let whole = text.trim_end_matches('*').strip_suffix('/').filter(|_| text.ends_with('*')).unwrap_or(text);
+        let whole =
+            text.strip_suffix('*').and_then(|rest| rest.trim_end_matches('*').strip_suffix('/')).unwrap_or(text);
         if pattern::is_literal(whole) {
             self.path(whole)
         } else {

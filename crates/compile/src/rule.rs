@@ -106,16 +106,13 @@ pub fn warning(book: &Rulebook, rule: &Rule) -> Option<String> {
     let decision =
         judge(book, &Sample, Call::new(Action::Exec(argv), Some(&book.policy.places.workspace), Entrance::Link))
             .ok()?;
-    let unknown = decision
-        .findings
-        .iter()
-        .find(|finding| finding.effect == Effect::Unknown)
-        .and_then(|finding| finding.target.as_deref());
-    let only_reads =
-        decision.findings.iter().all(|finding| matches!(finding.effect, Effect::Read | Effect::DeviceRead));
+    let findings = || decision.findings.iter().map(|judged| &judged.finding);
+    let unknown =
+        findings().find(|finding| finding.effect == Effect::Unknown).and_then(|finding| finding.target_text());
+    let only_reads = findings().all(|finding| matches!(finding.effect, Effect::Read | Effect::DeviceRead));
     let command = text::quote_all(argv);
     let allows = rule.level == Level::Run;
-    match unknown {
+    match unknown.as_deref() {
         _ if allows && decision.reasons[0].layer == Layer::Floor => {
             Some(format!("the floor denies `{command}`, and no rule lifts that"))
         }

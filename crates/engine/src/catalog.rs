@@ -4,19 +4,28 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::effect::{Effect, Marks, named};
+use crate::model::{Effect, Marks, named};
 
 /// The start of the names of entries that are read for credentials only. No program's name holds its slash.
 pub const CREDENTIALS_ONLY: &str = "credentials/";
 
 /// Whose commands a name is looked up among.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Side {
+    #[default]
     Host,
     Device,
 }
 
 impl Side {
+    /// The effect of a command that does nothing else.
+    pub(crate) fn reading(self) -> Effect {
+        match self {
+            Side::Host => Effect::Read,
+            Side::Device => Effect::DeviceRead,
+        }
+    }
+
     /// The table key of the command with these space-separated words.
     pub fn key(self, command: &str) -> String {
         let prefix = if self == Side::Host { "host/" } else { "device/" };
@@ -159,7 +168,7 @@ named! {
         RemoveTree = "remove-tree",
         Move = "move",
         Dest = "dest",
-Replace = "replace",
+        Replace = "replace",
         Link = "link",
         Chdir = "chdir",
         Into = "into",
@@ -202,9 +211,24 @@ Replace = "replace",
 }
 
 impl Role {
+    /// Whether its words only mean something together.
+    pub(crate) fn takes_several(self) -> bool {
+        self.takes_rest() || self == Role::Exec
+    }
     /// Whether it takes every remaining word, options included.
     pub fn takes_rest(self) -> bool {
-        self >= Role::Rest
+        matches!(
+            self,
+            Role::Rest
+                | Role::Command
+                | Role::CommandEach
+                | Role::Task
+                | Role::Script
+                | Role::ShellWords
+                | Role::RemoteShell
+                | Role::DeviceShell
+                | Role::DeviceCommand
+        )
     }
 }
 
@@ -217,6 +241,8 @@ named! {
         WriteState = "write.state",
         /// `discard`, in the directory in force.
         DiscardHere = "discard.here",
+        /// `discard`, in the whole working tree that holds the directory in force.
+        DiscardTree = "discard.tree",
         /// `publish`, or `write` if every target is on this machine.
         Send = "send",
         /// `destroy`, or `write` if every target is on this machine.

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 
-use crate::language::git::Indexes;
+use crate::syntax::git::Indexes;
 use crate::world::{Entry, World};
 use crate::{limits, pattern};
 
@@ -73,6 +73,10 @@ pub struct Files<'a> {
 impl<'a> Files<'a> {
     pub fn new(world: &'a dyn World) -> Files<'a> {
         Files { world, spent: Cell::new(0), seen: RefCell::default(), indexes: Indexes::default() }
+    }
+
+    pub(crate) fn world(&self) -> &'a dyn World {
+        self.world
     }
 
     /// Whether more was asked than the budget allows. Answers after that are not to be trusted.

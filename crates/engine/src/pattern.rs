@@ -44,12 +44,15 @@ fn search(pattern: &str, text: &str, fold_case: bool, wanted: Option<usize>) -> 
                 last_star = Some((p, t));
                 p += 1;
             }
-            (Some((Token::One, length)), Some(found)) => (p, t) = (p + length, t + found.len_utf8()),
+            (Some((Token::One, length)), Some(found)) => {
+                p += length;
+                t += found.len_utf8();
+            }
             (Some((Token::Plain(plain), length)), Some(found))
                 if plain == found || fold_case && plain.eq_ignore_ascii_case(&found) =>
             {
-                p = p + length;
-                t = t + found.len_utf8();
+                p += length;
+                t += found.len_utf8();
             }
             _ => {
                 let (star, end) = last_star?;

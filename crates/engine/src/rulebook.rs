@@ -7,32 +7,38 @@ use std::rc::Rc;
 use serde::de::DeserializeOwned;
 
 use crate::catalog::{Command, Entry, Side};
-use crate::policy::{Hosts, NetworkLists, PathLists, Policy, Programs, WindowsTables, key};
+use crate::policy::{
+    DevicePaths, ForbiddenOptions, Hosts, NetworkLists, PathLists, Policy, Programs, WindowsTables, key,
+};
 use crate::table::{Damaged, Table};
 
 pub struct Rulebook<'a> {
     pub policy: Policy,
     /// The policy's table: its rules, hosts and the tools that it defines.
-    own: Table<'a>,
+    policy_table: Table<'a>,
     catalog: Table<'a>,
     commands: RefCell<BTreeMap<String, Rc<Command>>>,
     paths: OnceCell<PathLists>,
     programs: OnceCell<Programs>,
-    network: OnceCell<(NetworkLists, Hosts)>,
+    device_paths: OnceCell<DevicePaths>,
+    network: OnceCell<NetworkLists>,
+    hosts: OnceCell<Hosts>,
     /// A look-up met damage. It then gives nothing, and [`Rulebook::intact`] voids whatever was judged from that.
     damaged: Cell<bool>,
 }
 
 impl<'a> Rulebook<'a> {
-    pub fn open(own: Table<'a>, catalog: Table<'a>) -> Result<Rulebook<'a>, Damaged> {
+    pub fn open(policy_table: Table<'a>, catalog: Table<'a>) -> Result<Rulebook<'a>, Damaged> {
         Ok(Rulebook {
-            policy: own.get(key::POLICY)?.ok_or(Damaged)?,
-            own,
+            policy: policy_table.get(key::POLICY)?.ok_or(Damaged)?,
+            policy_table,
             catalog,
             commands: RefCell::default(),
             paths: OnceCell::new(),
             programs: OnceCell::new(),
+            device_paths: OnceCell::new(),
             network: OnceCell::new(),
+            hosts: OnceCell::new(),
             damaged: Cell::new(false),
         })
     }
@@ -45,8 +51,8 @@ impl<'a> Rulebook<'a> {
         table.get(key).inspect_err(|_| self.damaged.set(true)).ok().flatten()
     }
 
-    pub(crate) fn own<T: DeserializeOwned>(&self, key: &str) -> Option<T> {
-        self.get(self.own, key)
+    pub(crate) fn of_policy<T: DeserializeOwned>(&self, key: &str) -> Option<T> {
+        self.get(self.policy_table, key)
     }
 
     pub(crate) fn paths(&self) -> &PathLists {
@@ -57,10 +63,20 @@ impl<'a> Rulebook<'a> {
         self.programs.get_or_init(|| self.get(self.catalog, key::PROGRAMS).unwrap_or_default())
     }
 
-    pub(crate) fn network(&self) -> &(NetworkLists, Hosts) {
-        self.network.get_or_init(|| {
-            (self.get(self.catalog, key::NETWORK).unwrap_or_default(), self.own(key::HOSTS).unwrap_or_default())
-        })
+    pub(crate) fn device_paths(&self) -> &DevicePaths {
+        self.device_paths.get_or_init(|| self.get(self.catalog, key::DEVICE_PATHS).unwrap_or_default())
+    }
+
+    pub(crate) fn forbidden_options(&self, tool: &str) -> Option<ForbiddenOptions> {
+        self.get(self.catalog, &key::forbidden_options(tool))
+    }
+
+    pub(crate) fn network(&self) -> &NetworkLists {
+        self.network.get_or_init(|| self.get(self.catalog, key::NETWORK).unwrap_or_default())
+    }
+
+    pub(crate) fn hosts(&self) -> &Hosts {
+        self.hosts.get_or_init(|| self.of_policy(key::HOSTS).unwrap_or_default())
     }
 
     pub(crate) fn windows(&self) -> WindowsTables {
@@ -77,7 +93,7 @@ impl<'a> Rulebook<'a> {
         if let Some(known) = self.commands.borrow().get(&key) {
             return Some(known.clone());
         }
-        let defined = self.policy.has_tools.then(|| self.own(&key)).flatten();
+        let defined = self.policy.has_tools.then(|| self.of_policy(&key)).flatten();
         let command = match defined.or_else(|| self.get(self.catalog, &key))? {
             Entry::Command(command) => Rc::from(command),
             Entry::SameAs(other) => self.command(side, &other)?,
@@ -89,15 +105,18 @@ impl<'a> Rulebook<'a> {
     /// The entry for a program, however it is spelled: `/usr/bin/GIT`, `git.exe`, `python3.12`, `arm-none-eabi-gcc-13`.
     pub fn tool(&self, side: Side, program: &str) -> Option<Rc<Command>> {
         let name = program.rsplit('/').next().filter(|name| !name.contains([' ', '*']))?;
-        let find = |name: &str| self.command(side, name);
-        find(name).or_else(|| {
-            let name = Some(tool_name(name)).filter(|_| side == Side::Host)?;
-            let unversioned = name.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.').trim_end_matches('-');
-            let by_stem = || find(&format!("{}.*", name.split_once('.')?.0));
-            let by_ending =
-                || unversioned.match_indices('-').find_map(|(at, _)| find(&format!("*{}", &unversioned[at..])));
-            find(&name).or_else(|| find(unversioned)).or_else(by_stem).or_else(by_ending)
-        })
+        match self.command(side, name) {
+            None if side == Side::Host => self.respelled_tool(&tool_name(name)),
+            found => found,
+        }
+    }
+
+    fn respelled_tool(&self, name: &str) -> Option<Rc<Command>> {
+        let find = |name: &str| self.command(Side::Host, name);
+        let unversioned = name.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.').trim_end_matches('-');
+        let by_stem = || name.split_once('.').and_then(|(stem, _)| find(&format!("{stem}.*")));
+        let by_ending = || unversioned.match_indices('-').find_map(|(at, _)| find(&format!("*{}", &unversioned[at..])));
+        find(name).or_else(|| find(unversioned)).or_else(by_stem).or_else(by_ending)
     }
 }
 

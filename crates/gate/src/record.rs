@@ -38,10 +38,13 @@ impl Serialize for CallRecord<'_> {
         let decision = self.decision;
         let reason = &self.decision.reasons[0];
         let redactor = Redactor::new(self.argv, &decision.secrets);
-        let redacted = |text| Redacted(&redactor, text);
         let views = decision.effects();
-        let effects =
-            views.iter().map(|view| Effect { effect: view.effect, target: view.target.map(redacted), more: view.more });
+        let redacted = |text| Redacted(&redactor, text);
+        let effects = views.iter().map(|view| Effect {
+            effect: view.effect,
+            target: view.target.as_deref().map(redacted),
+            more: view.more,
+        });
 
         let mut map = serializer.serialize_map(None)?;
         map.serialize_entry("argv", &Vec::from_iter(self.argv.iter().map(|word| redacted(word))))?;

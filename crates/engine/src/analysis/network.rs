@@ -1,133 +1,139 @@
 //! The effects of contacting a host.
 
-use super::transport::RemoteCommand;
-use super::{Access, Analysis, Scope, Step};
+use super::{Analysis, Scope, paths};
 use crate::catalog::Side;
-use crate::effect::{Effect, Marks};
 use crate::limits;
-use crate::net::{self, Target};
+use crate::model::{Access, Circumstance, Effect, Fact, Finding, Marks, Target, Word};
 use crate::policy::HostRule;
-use crate::word::Word;
+use crate::syntax::url::{self, Endpoint};
 
 /// Where a command's requests end up.
-pub(crate) enum Reach {
-    Far(String),
-    Loopback(String),
+pub(super) enum Reach {
+    Far(Target),
+    Loopback(Target),
     Path(Word),
 }
 
-fn covers(rules: &[HostRule], target: &Target) -> bool {
-    rules.iter().any(|rule| rule.covers(target))
+/// Who has chosen a host. One that the user's own configuration names counts as listed.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum ChosenBy {
+    Command,
+    Configuration,
 }
 
-impl Analysis<'_> {
-    /// A host that the user's own configuration names is `configured`, and counts as listed.
-    pub fn contact(&mut self, target: &Target, configured: bool, scope: &Scope) -> Reach {
-        let (lists, hosts) = self.book.network();
-        let name = target.to_string();
-        self.forbid(target);
-        for (_, layer) in hosts.denied.iter().filter(|(rule, _)| rule.covers(target)) {
-            self.refuse("network.deny", "policy denies this host", &name, "").reason.layer = *layer;
-        }
-        let effect = if covers(&lists.inference, target) {
-            Effect::NetInference
-        } else if configured || covers(&hosts.listed, target) {
-            Effect::NetListed
-        } else {
-            Effect::NetOther
-        };
-        self.find(effect, scope).target = Some(name.clone());
-        if let Some((_, service)) = lists.dangerous_ports.iter().find(|(port, _)| target.port == Some(*port)) {
-            let finding = self.find(Effect::System, scope);
-            finding.target = Some(name.clone());
-            finding.reason = format!("talks directly to {service}");
-        }
-        if target.is_loopback() { Reach::Loopback(name) } else { Reach::Far(name) }
+pub(super) fn contact(analysis: &mut Analysis, endpoint: Endpoint, chosen_by: ChosenBy, scope: &Scope) -> Reach {
+    let book = analysis.book();
+    let is_among = |rules: &[HostRule]| rules.iter().any(|rule| rule.covers(&endpoint));
+    let effect = if is_among(&book.network().inference) {
+        Effect::NetInference
+    } else if chosen_by == ChosenBy::Configuration || is_among(&book.hosts().listed) {
+        Effect::NetListed
+    } else {
+        Effect::NetOther
+    };
+    let target = Target::Host(endpoint.clone());
+    analysis.add(Finding::new(effect).on(target.clone()), scope);
+    if let Some((_, service)) = book.network().dangerous_ports.iter().find(|(port, _)| endpoint.port == Some(*port)) {
+        let finding = Finding::new(Effect::System).on(target.clone());
+        analysis.add(finding.because(Circumstance::DangerousPort.with(service)), scope);
     }
+    let reach = if endpoint.is_loopback() { Reach::Loopback(target) } else { Reach::Far(target) };
+    analysis.observe(Fact::Host(endpoint));
+    reach
+}
 
-    fn forbid(&mut self, target: &Target) {
-        if covers(&self.book.network().0.metadata, target) {
-            self.refuse(
-                "metadata-endpoint",
-                "this is a cloud metadata endpoint, which hands out credentials",
-                &target.to_string(),
-                "",
-            );
-        }
-    }
-
-    /// Applies only the floor to `text`, which may or may not be an address.
-    pub fn forbid_metadata(&mut self, text: &str) {
-        net::url_targets(text).iter().for_each(|target| self.forbid(target));
+/// Notes `text`, which may or may not be an address.
+pub(super) fn suspect(analysis: &mut Analysis, text: &str) {
+    for endpoint in url::url_endpoints(text) {
+        analysis.observe(Fact::PossibleHost(endpoint));
     }
 }
 
-impl Step<'_, '_> {
-    fn reach(&mut self, target: &Target) {
-        let configured = self.remote_command() == RemoteCommand::Carried;
-        let reach = self.analysis.contact(target, configured, &self.scope);
-        self.reaches.push(reach);
+/// Gathers the places that the words of one command reach.
+pub(super) struct Requests {
+    pub chosen_by: ChosenBy,
+    pub reaches: Vec<Reach>,
+}
+
+impl Requests {
+    fn contact(&mut self, analysis: &mut Analysis, endpoint: Endpoint, scope: &Scope) {
+        self.reaches.push(contact(analysis, endpoint, self.chosen_by, scope));
     }
 
     /// False for a word that names no host of the host's: one on a device, an empty one, or an unread one.
-    fn names_host(&mut self, word: &Word) -> bool {
-        let authority =
-            net::split_scheme(&word.text).map_or(word.text.as_str(), |(_, rest)| rest.trim_start_matches('/'));
-        let is_unread =
-            word.is_unread() && authority.split('/').next().is_some_and(|host| host.contains(['$', '`', '{', '…']));
-        if is_unread {
-            self.reaches.push(Reach::Far(word.text.clone()));
+    fn names_host(&mut self, word: &Word, scope: &Scope) -> bool {
+        let after_scheme =
+            url::split_scheme(&word.text).map_or(word.text.as_str(), |(_, rest)| rest.trim_start_matches('/'));
+        let host = after_scheme.split('/').next().unwrap_or_default();
+        if word.is_unread() && host.contains(['$', '`', '{', '…']) {
+            self.reaches.push(Reach::Far(Target::Word(word.text.clone())));
+            return false;
         }
-        self.scope.side == Side::Host && !is_unread && !word.text.is_empty()
+        scope.side == Side::Host && !word.text.is_empty()
     }
 
-    pub(crate) fn url(&mut self, word: &Word) {
-        if !self.names_host(word) {
+    pub fn url(&mut self, analysis: &mut Analysis, word: &Word, scope: &Scope) {
+        if !self.names_host(word, scope) {
             return;
         }
-        let Some(urls) = net::expand_url(&word.text) else {
-            return self
-                .analysis
-                .over_limit(format!("one URL in it stands for more than {} hosts", limits::EXPANSIONS));
+        let Some(urls) = url::expand_url(&word.text) else {
+            return analysis.over_limit(format!("one URL in it stands for more than {} hosts", limits::EXPANSIONS));
         };
         for url in urls {
-            if let Some(path) = net::file_path(&url).map(|path| word.part(&path)) {
-                self.analysis.touch(&path, Access::Read, Marks::NONE, &self.scope);
+            let is_local_socket = url.starts_with("unix:") || url.contains(":///");
+            if let Some(path) = url::file_path(&url).map(|path| word.part(&path)) {
+                paths::touch(analysis, &path, Access::Read, Marks::NONE, scope);
                 self.reaches.push(Reach::Path(path));
-            } else if !url.starts_with("unix:") && !url.contains(":///") || url.starts_with("http") {
-                net::url_targets(&url).iter().for_each(|target| self.reach(target));
+            } else if !is_local_socket || url.starts_with("http") {
+                url::url_endpoints(&url).into_iter().for_each(|endpoint| self.contact(analysis, endpoint, scope));
             }
         }
     }
 
-    /// `[user@]host[:port]`, several with commas between, or a URL. A path is a local socket.
-    pub(super) fn hosts(&mut self, word: &Word) {
-        if net::split_scheme(&word.text).is_some() || net::file_path(&word.text).is_some() {
-            self.url(word);
-        } else if self.names_host(word) && !word.text.starts_with(['/', '.']) {
-            // As in `nc HOST PORT`.
-            let next = self.parsed.operands.iter().skip_while(|operand| *operand != word).nth(1);
-            let port = next.and_then(|next| next.text.parse().ok());
-            for target in word.text.split(',').filter_map(|host| Target::parse(host.split(['/', ' ']).next()?)) {
-                self.reach(&Target { port: target.port.or(port), ..target });
-            }
+    /// A proxy on this machine does not keep a request on it, so only one elsewhere is reached.
+    pub fn proxy(&mut self, analysis: &mut Analysis, word: &Word, scope: &Scope) {
+        let mut of_proxy = Requests { chosen_by: self.chosen_by, reaches: Vec::new() };
+        of_proxy.url(analysis, word, scope);
+        self.reaches.extend(of_proxy.reaches.into_iter().filter(|reach| matches!(reach, Reach::Far(_))));
+    }
+
+    /// `[user@]host[:port]`, several with commas between, or a URL. A path is a local socket. `next` may be the port, as
+    /// in `nc HOST PORT`.
+    pub fn hosts(&mut self, analysis: &mut Analysis, word: &Word, next: Option<&Word>, scope: &Scope) {
+        if url::split_scheme(&word.text).is_some() || url::file_path(&word.text).is_some() {
+            return self.url(analysis, word, scope);
+        } else if !self.names_host(word, scope) || word.text.starts_with(['/', '.']) {
+            return;
+        }
+        let port = next.and_then(|next| next.text.parse().ok());
+        for endpoint in word.text.split(',').filter_map(|host| Endpoint::parse(host.split(['/', ' ']).next()?)) {
+            self.contact(analysis, Endpoint { port: endpoint.port.or(port), ..endpoint }, scope);
         }
     }
 
     /// curl's `HOST:PORT:ADDRESS[,ADDRESS]` and `HOST:PORT:HOST:PORT`: what follows the first port is contacted.
-    pub(super) fn resolve(&mut self, word: &Word) {
-        let after_host =
-            if word.text.starts_with('[') { word.text.split_once("]:") } else { word.text.split_once(':') };
-        let Some((port, replacement)) = after_host.and_then(|(_, rest)| rest.split_once(':')) else { return };
-        for place in replacement.split(',').filter(|_| !word.is_unread()) {
-            let place = if place.starts_with(':') && !place.starts_with("::") {
-                format!("localhost{place}")
-            } else {
-                place.into()
-            };
-            if let Some(target) = Target::parse(&place) {
-                self.reach(&Target { port: target.port.or(port.parse().ok()), ..target });
+    pub fn replacement(&mut self, analysis: &mut Analysis, word: &Word, scope: &Scope) {
+        let end_of_host = if word.text.starts_with('[') { "]:" } else { ":" };
+        let after_host = word.text.split_once(end_of_host).map_or("", |(_, rest)| rest);
+        let (Some((port, places)), false) = (after_host.split_once(':'), word.is_unread()) else { return };
+        for place in places.split(',') {
+            let is_only_a_port = place.starts_with(':') && !place.starts_with("::");
+            let host = if is_only_a_port { "localhost" } else { "" };
+            if let Some(endpoint) = Endpoint::parse(&format!("{host}{place}")) {
+                self.contact(analysis, Endpoint { port: endpoint.port.or(port.parse().ok()), ..endpoint }, scope);
             }
         }
+    }
+
+    /// Whether `word` is `host:path` or a URL, and so not a local path.
+    pub fn location(&mut self, analysis: &mut Analysis, word: &Word, scope: &Scope) -> bool {
+        if url::split_scheme(&word.text).is_some() {
+            self.url(analysis, word, scope);
+        } else if let Some(endpoint) = url::scp_endpoint(&word.text) {
+            self.reaches.push(contact(analysis, endpoint, ChosenBy::Command, scope));
+        } else {
+            return false;
+        }
+        true
     }
 }

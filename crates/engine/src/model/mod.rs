@@ -1,7 +1,22 @@
-//! The words that analysis, policy and the gate share.
+//! The types that analysis, policy and the gate share.
 
+mod access;
 mod action;
+mod cause;
+mod decision;
+mod effect;
+mod facts;
+mod finding;
+pub(crate) mod word;
 
+pub use access::Access;
 pub use action::{Action, Call, Entrance};
-
-pub use crate::analysis::Access;
+pub use cause::{Cause, Circumstance};
+pub(crate) use cause::{Explanation, Trigger};
+pub use decision::{Decision, DeviceView, EffectView, JudgedFinding, Reason, Stake};
+pub(crate) use effect::named;
+pub use effect::{Effect, Layer, Level, Mark, Marks};
+pub use facts::DeviceCommand;
+pub(crate) use facts::{Fact, Facts, GivenOption, Hazard, Invocation, ProgramUse, Rewrite, TouchedPath, WindowsCall};
+pub use finding::{Finding, Target};
+pub(crate) use word::{Form, Word};

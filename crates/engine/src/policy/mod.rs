@@ -3,12 +3,21 @@
 use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
 
+mod bounds;
+pub(crate) mod floor;
+pub(crate) mod judge;
+mod layers;
+pub(crate) mod parts;
+mod places;
 mod programs;
+mod refusal;
+pub mod rules;
+mod windows;
 
+pub use self::places::{DevicePaths, PathLists, Place, Places};
 pub use self::programs::{ForbiddenOptions, Programs};
-use crate::catalog::Side;
-use crate::effect::{Effect, Layer, Level, Mark, Marks, named};
-use crate::model::Entrance;
+pub use self::rules::rule::{Conditions, Rule, Shape, Spelling, Subject, Window};
+use crate::model::{Effect, Entrance, Layer, Level, Mark, Marks, named};
 use crate::pattern;
 
 /// Table keys of the values that are not commands or rules.
@@ -18,8 +27,13 @@ pub mod key {
     pub const NETWORK: &str = "1/network";
     pub const HOSTS: &str = "1/hosts";
     pub const PROGRAMS: &str = "0/programs";
+    pub const DEVICE_PATHS: &str = "device-paths";
     pub const WINDOWS: &str = "windows";
     pub const GIT_SUBCOMMANDS: &str = "git-subcommands";
+
+    pub fn forbidden_options(tool: &str) -> String {
+        ["0/floor/", tool].concat()
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -56,8 +70,8 @@ pub struct Preset {
 
 impl Preset {
     pub fn risk(&self, effect: Effect, marks: Marks) -> u8 {
-        let add = |risk: u8, mark: Mark| risk.saturating_add(self.modifiers[mark as usize]);
-        marks.iter().fold(self.scores[effect as usize], add).min(100)
+        let add = |risk: u8, mark: Mark| risk.saturating_add(self.modifiers[mark.index()]);
+        marks.iter().fold(self.scores[effect.index()], add).min(100)
     }
 
     pub fn level(&self, effect: Effect, marks: Marks) -> Level {
@@ -65,67 +79,10 @@ impl Preset {
             return Level::Deny;
         }
         let risk = self.risk(effect, marks);
-        let passed = self.thresholds.iter().flatten().filter(|&&threshold| risk >= threshold).count();
-        self.levels[effect as usize].max(Level::ALL[passed])
+        let steps = self.thresholds.into_iter().flatten().zip([Level::Plan, Level::Ask, Level::Typed]);
+        let reached = steps.filter(|(threshold, _)| risk >= *threshold).map(|(_, level)| level);
+        reached.fold(self.levels[effect.index()], Level::max)
     }
-}
-
-named! {
-    /// What kind of place a path lies in.
-    Place {
-        Workspace = "workspace",
-        Temp = "temp",
-        Outside = "outside",
-        System = "system",
-    }
-}
-
-/// Every path here is absolute, with its links resolved.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Places {
-    /// The first workspace, which relative paths in rules start from.
-    pub workspace: String,
-    pub home: String,
-    /// The longest one that holds a path gives its place.
-    pub roots: Vec<(String, Place)>,
-    /// Patterns for what nothing may touch.
-    pub blocked: Vec<(String, Layer)>,
-    /// A named path has to lie in a directory of every list.
-    pub jails: Vec<(Layer, Vec<String>)>,
-    /// The gate, its policy and its log, which no call may change.
-    pub protected: Vec<String>,
-    /// The log, whose side files and older segments share its name as a prefix.
-    pub log: String,
-    /// Audit keys, which no call may read.
-    pub keys: Vec<String>,
-    /// Credentials that lie elsewhere than the built-in lists say, because a variable has moved them.
-    pub secrets: Vec<String>,
-    /// The directory of the gate that holds this policy, if one does.
-    pub gate: Option<String>,
-}
-
-impl Places {
-    pub fn of(&self, path: &str) -> Place {
-        let holding = self.roots.iter().filter(|(root, _)| crate::path::is_within(path, root));
-        let nearest = holding.min_by_key(|(root, place)| (std::cmp::Reverse(root.len()), *place));
-        nearest.map_or(Place::Outside, |(_, place)| *place)
-    }
-}
-
-/// The built-in lists of paths, as space-separated patterns. See `policies/paths.toml`.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct PathLists {
-    pub free: String,
-    pub disks: String,
-    pub memory: String,
-    pub cron: String,
-    pub top_level: String,
-    pub secret_directories: String,
-    pub secrets_in_home: String,
-    pub secret_paths: String,
-    pub secret_names: String,
-    pub harmless_names: String,
 }
 
 /// Names, networks and ports.
@@ -238,82 +195,5 @@ impl Handling {
     pub fn limits_on(&self, tool: &str) -> (Option<u32>, Option<u64>) {
         let own = || self.limits.iter().filter(|limit| pattern::matches_any(&limit.tools, tool));
         (own().filter_map(|limit| limit.seconds).min(), own().filter_map(|limit| limit.bytes).min())
-    }
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Rule {
-    pub name: String,
-    pub layer: Layer,
-    /// [`Level::Run`] for an allow rule.
-    pub level: Level,
-    pub subject: Subject,
-    /// Commands that the rule leaves alone.
-    pub except: Vec<Spelling>,
-    pub because: String,
-    pub conditions: Conditions,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub enum Subject {
-    Command(Spelling),
-    Effect(Effect),
-}
-
-/// A command as a rule spells it, and as the catalog parses that.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Spelling {
-    pub argv: Vec<String>,
-    /// The outermost command, then each one inside the last.
-    pub chain: Vec<Shape>,
-}
-
-/// One parsed command, whose values and operands are patterns.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Shape {
-    pub side: Side,
-    pub path: Vec<String>,
-    /// Each option's spellings, and its values.
-    pub options: Vec<(String, Vec<String>)>,
-    pub operands: Vec<String>,
-}
-
-/// Each list that is not empty has to hold a match.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Conditions {
-    /// Patterns, of which those that start with `!` exclude.
-    pub devices: Vec<String>,
-    pub packages: Vec<String>,
-    pub targets: Vec<String>,
-    pub directories: Vec<String>,
-    /// The command may have no option or operand that the rule does not spell.
-    pub is_exact: bool,
-    pub uids: Option<Vec<u32>>,
-    pub gids: Option<Vec<u32>>,
-    pub terminal: Option<bool>,
-    pub ssh: Option<bool>,
-    pub window: Option<Window>,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Window {
-    /// Bit 0 is Monday. A window that passes midnight belongs to the day on which it opens.
-    pub days: u8,
-    /// Minutes after local midnight; the end is not included.
-    pub start: u16,
-    pub end: u16,
-    /// From when each offset from UTC holds, in seconds. The shim reads no time zone files.
-    pub offsets: Vec<(i64, i32)>,
-}
-
-impl Window {
-    pub fn holds(&self, now: i64) -> bool {
-        let offset = self.offsets.iter().rev().find(|(since, _)| *since <= now).or(self.offsets.first());
-        let minutes = (now + offset.map_or(0, |&(_, offset)| i64::from(offset))).div_euclid(60);
-        let since_opening = minutes - i64::from(self.start);
-        let length = (i64::from(self.end) - i64::from(self.start) - 1).rem_euclid(1440) + 1;
-        // The first day of 1970 was a Thursday.
-        let weekday = (since_opening.div_euclid(1440) + 3).rem_euclid(7);
-        since_opening.rem_euclid(1440) < length && self.days & 1 << weekday != 0
     }
 }

@@ -82,7 +82,7 @@ fn describe(gate: &Gate, record: &CallRecord, parts: &[Part], redactor: &Redacto
     let exact = |text: &str| Text(text.to_owned());
     let effect = |view: &shimgate_engine::EffectView| Effect {
         effect: view.effect,
-        target: view.target.map(redacted),
+        target: view.target.as_deref().map(redacted),
         why: redacted(view.why),
         more: view.more,
     };

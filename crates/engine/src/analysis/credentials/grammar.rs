@@ -7,10 +7,10 @@ use shimgate_redact::is_credential;
 use super::stdin::Lines;
 use super::{Context, Reader};
 use crate::analysis::when;
-use crate::argv::{self, Dashes, Parsed};
 use crate::catalog::{CREDENTIALS_ONLY, Command, Role, Side, Slot, When};
+use crate::model::{Word, word};
 use crate::rulebook::tool_name;
-use crate::word::{self, Word};
+use crate::syntax::argv::{self, Dashes, Parsed};
 use crate::{limits, path};
 
 /// What a subcommand of one of these names is given on standard input is a credential.
@@ -18,7 +18,7 @@ const STORING_SUBCOMMANDS: [&str; 3] = ["login", "secret", "secrets"];
 
 /// Whether `word` comes before a program's name, as `--` and `NAME=value` do.
 fn is_preamble(word: &Word) -> bool {
-    word.text == "--" || word.text.split_once('=').is_some_and(|(name, _)| crate::shell::is_name(name))
+    word.text == "--" || word.text.split_once('=').is_some_and(|(name, _)| crate::syntax::shell::is_name(name))
 }
 
 /// Whether `word` is a cluster such as `-rf`, too short to have a password attached.
@@ -59,7 +59,7 @@ impl Reader<'_> {
         self.note_command_words(&parsed, arguments);
         self.options(&parsed, scripts, context);
         let slots = self.rules(&parsed, scripts, context);
-        for (slot, operands) in argv::assign(slots, &parsed.operands).0 {
+        for (slot, operands) in argv::assign(slots, &parsed.operands).filled {
             if slot.role == Role::DeviceCommand || slot.role == Role::Command && !parsed.leaf().runs.is_empty() {
                 let prefix = parsed.leaf().runs.split_whitespace().map(Word::literal);
                 self.role(slot.role, &Vec::from_iter(prefix.chain(operands.iter().cloned())), scripts, context);
@@ -74,7 +74,7 @@ impl Reader<'_> {
         if parsed.levels[0].has_subcommands && names_store {
             self.stdin_is_secret(Lines::All, context);
         }
-        if self.book.programs().is_shell(&program.text) && parsed.given(0, "-c").next().is_none() {
+        if self.book.programs().is_shell(&program.text) && !parsed.has(0, "-c") {
             self.stdin_is_script(context);
         } else if !slots.iter().any(|slot| slot.role.takes_rest()) && !parsed.options.iter().any(leads_to_command) {
             self.after_dashes(arguments, scripts, Context { is_guess: true, ..context });
@@ -118,7 +118,7 @@ impl Reader<'_> {
                 }
                 let Some(held) = when::holds(rule, parsed, level) else { continue };
                 slots = rule.operands.as_deref().unwrap_or(slots);
-                for (role, word, _) in held.captures {
+                for when::Capture { role, word, .. } in held.captures {
                     self.role(role, &[word], scripts, context);
                 }
                 if rule.input == Some(Role::Secret) {

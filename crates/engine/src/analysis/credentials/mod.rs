@@ -13,9 +13,9 @@ use std::rc::Rc;
 use self::stdin::Stdin;
 use super::Action;
 use crate::catalog::Side;
+use crate::model::Word;
 use crate::rulebook::Rulebook;
-use crate::shell::{self, Dialect, Node, Part, RawWord, Simple};
-use crate::word::Word;
+use crate::syntax::shell::{self, Dialect, Node, Part, RawWord, Simple};
 use crate::{limits, path};
 
 /// Text that only may be a command is read up to this many times the call's own size, which keeps the work linear.

@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::rc::Rc;
 
 use super::{Context, Reader};
-use crate::word::Word;
+use crate::model::Word;
 
 /// Many commands may share one input, so it remembers each way in which it has been read.
 pub(super) struct Stdin {
@@ -57,7 +57,7 @@ fn password_of_pair(text: &str) -> Option<&str> {
     let (user, password) = text.split_once(':')?;
     let classes = [char::is_uppercase, char::is_lowercase, char::is_numeric];
     let is_mixed = classes.iter().all(|class| password.contains(class));
-    (is_mixed && crate::shell::is_name(user) && !password.contains([' ', '\n', '/'])).then_some(password)
+    (is_mixed && crate::syntax::shell::is_name(user) && !password.contains([' ', '\n', '/'])).then_some(password)
 }
 
 /// The input from `printf '%s\n' a b` is known as its format and then its arguments. This gives those, one to a line.

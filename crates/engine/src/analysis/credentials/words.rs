@@ -4,7 +4,7 @@ use shimgate_redact::{in_argument, is_credential, is_credential_option, names_cr
 
 use super::stdin::Lines;
 use super::{Context, Reader};
-use crate::word::Word;
+use crate::model::Word;
 
 /// After one of these verbs, a word that names a credential is followed by its value.
 const SETTERS: [&str; 8] = ["set", "config", "put", "add", "write", "setenv", "setprop", "setx"];

@@ -1,0 +1,159 @@
+//! From the facts about a call to a decision. The strictest refusal or effect decides.
+
+use std::cmp::Reverse;
+
+use super::layers::{self, Verdict};
+use super::refusal::{self, Context, Refusal};
+use super::rules::Matcher;
+use super::{Policy, Rule, parts};
+use crate::analysis::{self, credentials};
+use crate::catalog::Side;
+use crate::limits;
+use crate::model::{Action, Call, Decision, Effect, Facts, Finding, JudgedFinding, Layer, Level, Reason};
+use crate::path::Files;
+use crate::rulebook::Rulebook;
+use crate::table::Damaged;
+use crate::world::World;
+
+pub fn judge(book: &Rulebook, world: &dyn World, call: Call) -> Result<Decision, Damaged> {
+    let policy = &book.policy;
+    let files = &Files::new(world);
+    let mut facts = analysis::analyse(book, files, call, Side::Host);
+    let refusals = refusal::all(Context { book, files, call }, &facts);
+    let is_understood = !facts.is_unread && !files.exhausted() && !facts.has_effect(Effect::Unknown);
+
+    let mut tally = Tally::new(policy);
+    refusals.iter().for_each(|refusal| tally.add_refusal(refusal));
+    let unjudged = std::mem::take(&mut facts.findings);
+    let mut matcher = Matcher::new(book, world, call, &facts);
+    let judge_finding =
+        |finding| JudgedFinding { level: tally.add_finding(&finding, matcher.rules(&finding)), finding };
+    let findings = Vec::from_iter(unjudged.into_iter().map(judge_finding));
+
+    let risk_of = |finding: &Finding| policy.preset.risk(finding.effect, finding.marks);
+    let riskiest = findings.iter().map(|judged| &judged.finding).min_by_key(|finding| Reverse(risk_of(finding)));
+    let level = tally.enforced;
+    let reasons = tally.reasons(riskiest);
+    let needs_approval = matches!(level, Level::Ask | Level::Typed);
+    let credentials = credentials::read(book, call.action);
+    let decision = Decision {
+        level,
+        observed: (reasons[0].level > level).then_some(reasons[0].level),
+        risk: if refusals.is_empty() { riskiest.map_or(0, risk_of) } else { 100 },
+        understood: is_understood,
+        reasons,
+        serial: facts.named_serial(),
+        rewritten: rewritten(call.action, &facts),
+        parts: if needs_approval { parts::of(book.programs(), &facts, &findings) } else { Vec::new() },
+        findings,
+        device: facts.device,
+        secrets: [credentials.secrets, facts.secrets].concat(),
+        command_words: credentials.command_words,
+    };
+    book.intact()?;
+    Ok(decision)
+}
+
+fn rewritten(action: Action, facts: &Facts) -> Option<Vec<String>> {
+    let Action::Exec(argv) = action else { return None };
+    facts.rewrite.as_ref()?.applied_to(argv)
+}
+
+/// The level and the reasons so far.
+struct Tally<'p> {
+    policy: &'p Policy,
+    /// The strictest level that observe-only mode does not waive.
+    enforced: Level,
+    /// Distinct reasons, strictest first, and no more than a reader can use.
+    reasons: Vec<Reason>,
+    /// A rule about a command is better explained by what the command changes, so these come after any equal reason.
+    about_reading: Vec<Reason>,
+}
+
+impl<'p> Tally<'p> {
+    fn new(policy: &'p Policy) -> Tally<'p> {
+        Tally { policy, enforced: Level::Run, reasons: Vec::new(), about_reading: Vec::new() }
+    }
+
+    fn is_enforced(&self, layer: Layer) -> bool {
+        layers::is_enforced(layer, self.policy.observe)
+    }
+
+    fn add_refusal(&mut self, refusal: &Refusal) {
+        self.add_reason(Level::Deny, || refusal.reason.clone());
+        let is_waived = refusal.is_waivable && self.policy.observe.is_some();
+        if self.is_enforced(refusal.reason.layer) && !is_waived {
+            self.enforced = Level::Deny;
+        }
+    }
+
+    /// Gives the finding's level, as it would be without observe-only mode.
+    fn add_finding(&mut self, finding: &Finding, mut rules: Vec<&Rule>) -> Level {
+        let policy = self.policy;
+        let by_preset = policy.preset.level(finding.effect, finding.marks);
+        let verdict = self.verdict(finding, by_preset, &rules);
+        let only_reads = matches!(finding.effect, Effect::Read | Effect::NetListed);
+        if only_reads && verdict.level.stops() && verdict.rule.is_some() {
+            self.about_reading.push(explain(policy, finding, verdict));
+        } else if verdict.level != Level::Run || verdict.rule.is_some() {
+            self.add_reason(verdict.level, || explain(policy, finding, verdict));
+        }
+        rules.retain(|rule| self.is_enforced(rule.layer));
+        let start = if self.is_enforced(Layer::Preset) { by_preset } else { Level::Run };
+        self.enforced = self.enforced.max(self.verdict(finding, start, &rules).level);
+        verdict.level
+    }
+
+    /// With nobody there to ask, a question is a denial.
+    fn verdict<'r>(&self, finding: &Finding, start: Level, rules: &[&'r Rule]) -> Verdict<'r> {
+        let verdict = layers::verdict(finding.effect, start, rules);
+        if self.policy.preset.unattended && verdict.level.stops() {
+            Verdict { level: Level::Deny, ..verdict }
+        } else {
+            verdict
+        }
+    }
+
+    fn add_reason(&mut self, level: Level, reason: impl FnOnce() -> Reason) {
+        let at = self.reasons.partition_point(|listed| listed.level >= level);
+        if at == limits::LISTED_TARGETS {
+            return;
+        }
+        let reason = reason();
+        if !self.reasons.contains(&reason) {
+            self.reasons.insert(at, reason);
+            self.reasons.truncate(limits::LISTED_TARGETS);
+        }
+    }
+
+    /// A call that nothing stops is explained by its riskiest finding.
+    fn reasons(mut self, riskiest: Option<&Finding>) -> Vec<Reason> {
+        for reason in std::mem::take(&mut self.about_reading) {
+            self.add_reason(reason.level, || reason);
+        }
+        if self.reasons.is_empty() {
+            let runs = Verdict { level: Level::Run, rule: None };
+            self.reasons.extend(riskiest.map(|finding| explain(self.policy, finding, runs)));
+        }
+        self.reasons
+    }
+}
+
+fn explain(policy: &Policy, finding: &Finding, Verdict { level, rule }: Verdict) -> Reason {
+    let mut message = finding.why().to_owned();
+    if let Some(target) = finding.target_text() {
+        message.extend([": ", &target]);
+    }
+    if let Some(rule) = rule.filter(|rule| !rule.because.is_empty()) {
+        message.extend([" (", &rule.because, ")"]);
+    }
+    let instead = &finding.explanation.instead;
+    Reason {
+        rule: rule.map_or_else(|| [&policy.preset.name, ":", finding.effect.name()].concat(), |rule| rule.name.clone()),
+        layer: rule.map_or(Layer::Preset, |rule| rule.layer),
+        message,
+        level,
+        argument: finding.argument.clone(),
+        instead: (!instead.is_empty()).then(|| instead.clone()),
+    }
+}
