@@ -1,52 +1,23 @@
-//! Compiles `policies/` for `gatectl` to embed, and links the shim statically where that is possible.
+//! Gives the shim its build id, and links it statically where that is possible.
 
-use std::hash::{DefaultHasher, Hasher};
+#[path = "crates/control/build_id.rs"]
+mod build_id;
+
 use std::path::{Path, PathBuf};
-use std::process::{Command, ExitCode};
+use std::process::Command;
 use std::{env, fs, io};
 
-use shimgate_compile::Builtin;
-
-fn main() -> ExitCode {
-    println!("cargo::rerun-if-changed=policies");
+fn main() -> io::Result<()> {
     let out = PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets OUT_DIR"));
-    let written = Builtin::compile(Path::new("policies")).map_err(io::Error::other).and_then(|builtin| {
-        fs::write(out.join("builtin"), builtin.table)?;
-        fs::write(out.join("build"), build_id()?.to_string())?;
-        link_shim_statically(&out)
-    });
-    written.map_or_else(
-        |error| {
-            eprintln!("{error}");
-            ExitCode::FAILURE
-        },
-        |()| ExitCode::SUCCESS,
-    )
-}
-
-/// A hash of the shim's source. A snapshot is only read by a shim of the build that it was written for.
-fn build_id() -> io::Result<u64> {
-    let mut pending = ["shim", "crates/engine/src", "crates/gate/src", "crates/audit/src", "crates/redact/src"]
-        .map(PathBuf::from)
-        .to_vec();
-    let mut hasher = DefaultHasher::new();
-    pending.iter().for_each(|path| println!("cargo::rerun-if-changed={}", path.display()));
-    while let Some(path) = pending.pop() {
-        if path.is_dir() {
-            pending.extend(fs::read_dir(path)?.flatten().map(|entry| entry.path()));
-            pending.sort();
-        } else {
-            hasher.write(&fs::read(path)?);
-        }
-    }
-    Ok(hasher.finish())
+    build_id::write(Path::new("."), &out)?;
+    link_shim_statically(&out)
 }
 
 /// `cargo install --git` ignores `.cargo/config.toml`, and `-static` alone yields a binary that crashes, since rustc
 /// asks for the shared libraries by name. So each of those names becomes a linker script for the static ones.
 fn link_shim_statically(out: &Path) -> io::Result<()> {
     println!("cargo::rustc-check-cfg=cfg(static_shim)");
-    let is = |name: &str, value: &str| env::var(name).is_ok_and(|own| own == value);
+    let is = |name: &str, value: &str| env::var(name).is_ok_and(|found| found == value);
     if !is("CARGO_CFG_TARGET_OS", "linux") || !is("CARGO_CFG_TARGET_ENV", "gnu") {
         return Ok(());
     }

@@ -6,12 +6,11 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use flate2::bufread::MultiGzDecoder;
 use shimgate_audit::{Link, Opened, Part, open_chain};
+use shimgate_control::gates::registry;
+use shimgate_control::spec::{GateSpec, Homes};
 use shimgate_gate::to_path;
 
 use crate::exit;
-use crate::gates::GateSpec;
-use crate::homes::Homes;
-use crate::registry;
 
 pub type Reader = Box<dyn Read + Send>;
 

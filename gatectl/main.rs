@@ -2,38 +2,17 @@
 #![no_main]
 
 mod approval;
-mod catalog;
 mod chains;
-mod check;
-mod daemons;
-mod doctor;
-mod exit;
-mod files;
-mod gates;
-mod homes;
+mod commands;
 mod hook;
-mod init;
-mod input;
-mod keygen;
 mod launch;
-mod links;
 mod log;
-mod manual;
-mod moves;
-mod output;
-mod policy;
-mod policy_spec;
-mod quote;
 mod records;
-mod registry;
-mod run;
-mod sdk;
 mod submit;
 #[cfg_attr(not(target_os = "linux"), path = "supervise/elsewhere.rs")]
 mod supervise;
 mod times;
-mod trust;
-mod unused;
+mod ui;
 mod verify;
 
 use std::borrow::Cow;
@@ -43,10 +22,13 @@ use std::os::unix::ffi::OsStrExt;
 
 use anyhow::Result;
 use clap::Parser;
+use shimgate_control::gates::registry;
 use shimgate_engine::is_operator_verb;
 use shimgate_engine::text::{deceives, printable};
 
-use crate::output::{print_json, say, warn};
+use crate::commands::{catalog, check, doctor, follow, init, keygen, manual, policy, quote, run};
+use crate::ui::exit;
+use crate::ui::output::{print_json, say, warn};
 
 /// Judges each command that an AI agent runs by what it will do, and logs it to a hash chain.
 #[derive(Parser)]
@@ -105,7 +87,7 @@ enum Command {
     /// Write the man pages
     Man(manual::ManArgs),
     #[command(hide = true)]
-    FollowPath(links::FollowArgs),
+    FollowPath(follow::Args),
 }
 
 fn dispatch(command: Command) -> Result<u8> {
@@ -135,7 +117,7 @@ fn dispatch(command: Command) -> Result<u8> {
         Command::Keygen(args) => keygen::run(args),
         Command::Quote(args) => quote::run(args),
         Command::Catalog(command) => catalog::run(command),
-        Command::FollowPath(args) => links::follow(args),
+        Command::FollowPath(args) => follow::run(args),
     }
 }
 
@@ -159,7 +141,7 @@ fn start(arguments: &[&CStr]) -> u8 {
         }
         Ok(command) => dispatch(command).unwrap_or_else(|error| {
             warn(format!("{error:#}"));
-            error.downcast_ref::<exit::Status>().map_or(exit::FAILED, |status| status.0)
+            exit::of_error(&error)
         }),
     };
     if io::stdout().flush().is_ok() { status } else { exit::FAILED }

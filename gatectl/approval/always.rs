@@ -4,19 +4,19 @@ use std::os::unix::fs::MetadataExt;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use nix::unistd::Uid;
+use shimgate_control::spec::{GateSpec, SPEC_FILE};
 use shimgate_engine::Layer;
 use shimgate_gate::approval::Request;
 use shimgate_gate::to_path;
 use toml_edit::Table;
 
-use crate::gates::{GateSpec, SPEC};
-use crate::policy::edit;
-use crate::policy::suggest::{Stopped, narrowest_rule};
+use crate::commands::policy::edit;
+use crate::commands::policy::suggest::{Stopped, narrowest_rule};
 
 /// The spec of the request's gate, if that is this user's. Another account's could name any file as its policy.
 pub fn own_spec(request: &Request) -> Option<GateSpec> {
     let dir = to_path(&request.gate.0);
-    let is_own = dir.join(SPEC).metadata().is_ok_and(|metadata| metadata.uid() == Uid::current().as_raw());
+    let is_own = dir.join(SPEC_FILE).metadata().is_ok_and(|metadata| metadata.uid() == Uid::current().as_raw());
     GateSpec::read(&dir).ok().filter(|_| is_own && request.uid == Uid::current().as_raw())
 }
 

@@ -5,14 +5,14 @@ use std::path::PathBuf;
 
 use anyhow::{Result, bail};
 use nix::unistd::Uid;
+use shimgate_control::disk::files::absolute;
+use shimgate_control::gates::{account_name, registry};
+use shimgate_control::spec::{GateSpec, Homes};
 use shimgate_gate::approval::{Answer, LocalBackend, Order, Peer, Reply, Request, Summary};
 use shimgate_gate::backend::{Backend, Error};
 use shimgate_gate::{layout, to_path};
 
-use crate::gates::{GateSpec, account_name};
-use crate::homes::Homes;
-use crate::policy_spec::absolute;
-use crate::{registry, warn};
+use crate::warn;
 
 #[derive(clap::Args)]
 pub struct Backends {

@@ -16,15 +16,16 @@ use nix::unistd::{Group, Uid, User};
 use serde::de::IgnoredAny;
 use serde_json::json;
 use shimgate_audit::Log;
+use shimgate_control::disk::files::{self, absolute};
+use shimgate_control::disk::keys;
+use shimgate_control::gates::{self, account_name};
+use shimgate_control::spec::Homes;
 use shimgate_engine::text::printable;
 use shimgate_gate::approval::{LocalBackend, Peer};
 use shimgate_gate::backend::{DEADLINE, MOST_LINE_BYTES};
 use shimgate_gate::{LogPlace, layout, sys, to_path, to_text};
 
-use crate::gates::{self, account_name};
-use crate::homes::Homes;
-use crate::policy_spec::absolute;
-use crate::{files, keygen, warn};
+use crate::warn;
 
 /// Past this many, the client that has been there longest is dropped.
 const MOST_CLIENTS: usize = 512;
@@ -245,7 +246,7 @@ pub fn run(args: Args) -> Result<u8> {
     files::make_private(&state)?;
     let key = args.audit_key.clone().unwrap_or(state.join("key"));
     if args.audit_key.is_none() && !key.exists() {
-        keygen::make(&key)?;
+        keys::make(&key)?;
     }
     let path = absolute(args.audit_log.as_deref().unwrap_or(&state.join("audit.jsonl")))?;
     let log = LogPlace { path, key: Some(absolute(&key)?), rotate_at: args.rotate_at, fsync: args.fsync };

@@ -7,15 +7,19 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
 use shimgate_compile::{Agent, Hook};
+use shimgate_control::BUILTIN;
+use shimgate_control::disk::{files, input};
+use shimgate_control::spec::PolicySpec;
 use shimgate_engine::text;
 use shimgate_gate::{to_path, to_text};
 
 use super::{MOST_BYTES, merge};
-use crate::policy_spec::{BUILTIN, GateOptions, PolicySpec};
-use crate::{exit, files, input, warn};
+use crate::commands::options::PolicyArgs;
+use crate::ui::exit;
+use crate::ui::output::warn;
 
-pub fn print(agent: &str, hook: &Hook, options: &GateOptions) -> Result<u8> {
-    let policy_spec = usable_recipe(options)?;
+pub fn print(agent: &str, hook: &Hook, options: &PolicyArgs) -> Result<u8> {
+    let policy_spec = usable_policy_spec(options)?;
     warn(format!(
         "add this to {}, or let `gatectl hook {agent} --install` merge it",
         settings_file(hook, &policy_spec)
@@ -24,8 +28,8 @@ pub fn print(agent: &str, hook: &Hook, options: &GateOptions) -> Result<u8> {
     Ok(exit::OK)
 }
 
-pub fn install(agent: &str, hook: &Hook, options: &GateOptions) -> Result<u8> {
-    let policy_spec = usable_recipe(options)?;
+pub fn install(agent: &str, hook: &Hook, options: &PolicyArgs) -> Result<u8> {
+    let policy_spec = usable_policy_spec(options)?;
     let path = files::real(&to_path(&Agent::fill(&settings_file(hook, &policy_spec), &policy_spec.homes.home)))?;
     let entry = entry(agent, hook, options)?;
     let merged = read_settings(&path)
@@ -39,7 +43,7 @@ pub fn install(agent: &str, hook: &Hook, options: &GateOptions) -> Result<u8> {
 }
 
 /// A hook whose policy does not compile would deny every command.
-fn usable_recipe(options: &GateOptions) -> Result<PolicySpec> {
+fn usable_policy_spec(options: &PolicyArgs) -> Result<PolicySpec> {
     let policy_spec = options.policy_spec()?;
     policy_spec.compile(BUILTIN, None)?;
     Ok(policy_spec)
@@ -51,7 +55,7 @@ fn settings_file(hook: &Hook, policy_spec: &PolicySpec) -> String {
 }
 
 fn read_settings(path: &Path) -> Result<String> {
-    let bytes = if path.exists() { input::whole(path, MOST_BYTES)?.1 } else { Vec::new() };
+    let bytes = if path.exists() { input::whole(path, MOST_BYTES)? } else { Vec::new() };
     if bytes.trim_ascii().is_empty() {
         return Ok("{}\n".into());
     }
@@ -59,7 +63,7 @@ fn read_settings(path: &Path) -> Result<String> {
 }
 
 /// One element of the agent's list of hooks.
-fn entry(agent: &str, hook: &Hook, options: &GateOptions) -> Result<Value> {
+fn entry(agent: &str, hook: &Hook, options: &PolicyArgs) -> Result<Value> {
     let mut words = vec![to_text(std::env::current_exe()?), "hook".into(), agent.into()];
     words.extend(options.words()?);
     // Status 2 blocks the command in each of these agents, should gatectl be gone or crash.

@@ -7,15 +7,16 @@ use nix::sys::signal::Signal;
 use serde::Deserialize;
 use serde_json::Value;
 use shimgate_compile::Hook;
+use shimgate_control::BUILD;
+use shimgate_control::gates::registry;
+use shimgate_control::spec::{GateOptions, PolicyOptions};
 use shimgate_engine::{Action, Call, Entrance, path, text};
 use shimgate_gate::backend::Backend;
 use shimgate_gate::{Attempt, Caller, Gate, Machine, Stop, ThisProcess, admit, handover, to_path, to_text};
 
 use super::reply::Reply;
 use super::transcript::Transcript;
-use crate::gates::{self, SpecOptions};
-use crate::policy_spec::GateOptions;
-use crate::registry;
+use crate::ui::output::warn;
 
 #[derive(Deserialize)]
 struct Payload {
@@ -49,7 +50,7 @@ impl Payload {
 pub fn decide(
     hook: &Hook,
     payload: &[u8],
-    options: GateOptions,
+    options: PolicyOptions,
     reply: &Reply,
     transcript: &Transcript,
 ) -> Result<Option<String>> {
@@ -71,11 +72,11 @@ pub fn decide(
 }
 
 /// Inside a gate it is that gate which asks, so that the hook and the links share their grants.
-fn open_gate(hook: &Hook, options: GateOptions) -> Result<Gate> {
+fn open_gate(hook: &Hook, options: PolicyOptions) -> Result<Gate> {
     if let Some(dir) = registry::enclosing()
         && registry::is_inside_one()
     {
-        return Ok(Gate::open(&dir, gates::BUILD)?);
+        return Ok(Gate::open(&dir, BUILD)?);
     }
     // The workspace is found from the current directory. An agent with no such variable starts its hook in the project.
     if let Some(project) = hook.project.as_ref().and_then(std::env::var_os)
@@ -84,7 +85,9 @@ fn open_gate(hook: &Hook, options: GateOptions) -> Result<Gate> {
         std::env::set_current_dir(&project)
             .with_context(|| format!("cannot enter {}, where the agent was started", project.display()))?;
     }
-    SpecOptions::from(options).spec()?.open_shared()
+    let opened = GateOptions::from(options).spec()?.open_shared()?;
+    opened.warning.iter().for_each(warn);
+    Ok(opened.gate)
 }
 
 /// What a supervisor wrote and what the stop says. If both are blank, the status still gives a reason.

@@ -11,11 +11,13 @@ use std::io;
 use anyhow::{Context, Result};
 use nix::sys::stat::{SFlag, fstat};
 use shimgate_compile::{Agent, Hook};
+use shimgate_control::BUILTIN;
+use shimgate_control::disk::input;
 
 use self::reply::Reply;
 use self::transcript::Transcript;
-use crate::policy_spec::{BUILTIN, GateOptions};
-use crate::{exit, input};
+use crate::commands::options::PolicyArgs;
+use crate::ui::exit;
 
 const MOST_BYTES: u64 = 16 << 20;
 
@@ -31,7 +33,7 @@ pub struct Args {
     #[arg(long, conflicts_with = "print_config")]
     install: bool,
     #[command(flatten)]
-    options: GateOptions,
+    options: PolicyArgs,
 }
 
 pub fn run(mut args: Args) -> Result<u8> {
@@ -59,9 +61,9 @@ fn is_input_a_device() -> bool {
 }
 
 /// All that can take time happens in here, under the deadline.
-fn answer(hook: &Hook, options: GateOptions, reply: &'static Reply) -> Result<Option<String>> {
+fn answer(hook: &Hook, options: PolicyArgs, reply: &'static Reply) -> Result<Option<String>> {
     let transcript: &'static Transcript = Box::leak(Box::new(Transcript::new()?));
     reply.keep_deadline(transcript).context("cannot start the hook's timer")?;
-    let (_, payload) = input::whole("-".as_ref(), MOST_BYTES)?;
-    decide::decide(hook, &payload, options, reply, transcript)
+    let payload = input::whole("-".as_ref(), MOST_BYTES)?;
+    decide::decide(hook, &payload, options.into(), reply, transcript)
 }

@@ -9,7 +9,7 @@ use serde_json::json;
 use shimgate_gate::Stop;
 
 use super::transcript::Transcript;
-use crate::exit;
+use crate::ui::exit;
 
 /// The agents allow a hook a minute, unless their settings give it more.
 const DEADLINE: Duration = Duration::from_secs(50);

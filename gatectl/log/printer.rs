@@ -6,8 +6,8 @@ use anstream::{AutoStream, ColorChoice};
 use jiff::tz::TimeZone;
 use shimgate_engine::text::{printable, quote_all};
 
-use crate::output::write_escaped;
 use crate::records::Record;
+use crate::ui::output::write_escaped;
 
 const COLUMNS: [&str; 18] = [
     "seq",

@@ -8,13 +8,14 @@ use anyhow::Result;
 use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::json;
+use shimgate_control::disk::files;
 use shimgate_engine::text::printable;
 use shimgate_gate::explain::shown;
 
 use super::filter::Filter;
 use crate::records::{self, Fate, Record};
 use crate::verify::{self, Checks};
-use crate::{chains, exit, files};
+use crate::{chains, exit};
 
 const PAGE: &str = include_str!("report.html");
 /// The page lists the latest this many of the calls that simply ran, and as many of the other records. It counts all.

@@ -13,6 +13,9 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use nix::sys::signal::Signal;
 
+use shimgate_control::disk::files;
+use shimgate_control::gates::{self, Current, Opened, links};
+use shimgate_control::spec::{GateOptions, GateSpec, PolicyOptions};
 use shimgate_engine::path::{is_within, join, name};
 use shimgate_engine::policy::Place;
 use shimgate_engine::{Action, Call, Decision, Entrance, Rulebook, judge, submitted, text};
@@ -25,9 +28,8 @@ use shimgate_gate::{
 
 use self::input::Step;
 use self::report::Report;
-use crate::gates::{self, Current, GateSpec, SpecOptions};
-use crate::policy_spec::GateOptions;
-use crate::{exit, times};
+use crate::commands::options::PolicyArgs;
+use crate::{exit, times, warn};
 
 const DEFAULT_TIME: Duration = Duration::from_secs(300);
 
@@ -43,7 +45,7 @@ pub struct Options {
     #[arg(long, value_name = "BYTES")]
     max_output: Option<u64>,
     #[command(flatten)]
-    gate: GateOptions,
+    gate: PolicyArgs,
 }
 
 /// Whoever submitted the work, and is told how it goes.
@@ -69,11 +71,12 @@ impl Runner {
         sys::ignore_write_signals();
         sys::set_ignored(Signal::SIGCHLD, false);
         let cwd = to_text(options.cwd.unwrap_or(".".into()).canonicalize().context("the directory to run in is gone")?);
-        let mut spec = SpecOptions::from(options.gate).spec()?;
+        let mut spec = GateOptions::from(PolicyOptions::from(options.gate)).spec()?;
         let limits =
             Limits { time: options.timeout.or(Some(DEFAULT_TIME)), bytes: options.max_output.or(Some(default_bytes)) };
-        let gate = spec.open_shared()?;
-        crate::links::check_usable(&gate.dir)?;
+        let Opened { gate, warning } = spec.open_shared()?;
+        warning.iter().for_each(warn);
+        links::check_usable(&gate.dir)?;
         Ok(Runner { gate: Current::new(gate), spec, run: gates::new_run_id()?, cwd, limits, entrance })
     }
 
@@ -145,7 +148,7 @@ impl Session<'_> {
 
     /// A directory of the submitter's choosing. An earlier action may be about to make it.
     fn directory(&self, dir: &str) -> Result<String> {
-        let real = to_text(crate::files::real(&to_path(&join(&self.runner.cwd, dir)))?);
+        let real = to_text(files::real(&to_path(&join(&self.runner.cwd, dir)))?);
         let places = &self.book.policy.places;
         let workspaces = places.roots.iter().filter(|(_, place)| *place == Place::Workspace).map(|(root, _)| root);
         let is_inside = workspaces.chain([&self.runner.cwd]).any(|root| is_within(&real, root))

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use nix::sys::signal::Signal;
+use shimgate_control::disk::input;
 use shimgate_engine::Level;
 use shimgate_gate::{Caller, ThisProcess, explain};
 
@@ -14,7 +15,7 @@ use super::report::Report;
 use super::steps::{self, Observer, Source};
 use super::{Options, Runner, Submitter};
 use crate::exit::{self, Status};
-use crate::{input, print_json};
+use crate::print_json;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -97,7 +98,9 @@ fn hint(bytes: &[u8], error: &serde_json::Error) -> &'static str {
 }
 
 pub fn run(args: Args) -> Result<u8> {
-    let (name, bytes) = input::whole(&args.file.unwrap_or("-".into()), steps::MOST_BYTES)?;
+    let file = args.file.unwrap_or("-".into());
+    let name = input::name(&file);
+    let bytes = input::whole(&file, steps::MOST_BYTES)?;
     let malformed =
         |error: serde_json::Error| Status(exit::BAD_JSON, format!("{name}: {error}{}", hint(&bytes, &error)));
     let steps: Steps = serde_json::from_slice(&bytes).map_err(malformed)?;

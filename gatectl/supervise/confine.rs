@@ -9,14 +9,14 @@ use landlock::{
     RulesetCreatedAttr, RulesetStatus,
 };
 use shimgate_compile::{Agent, tool_caches};
+use shimgate_control::BUILTIN;
+use shimgate_control::disk::files;
 use shimgate_engine::path::Files;
 use shimgate_engine::policy::{Place, Places};
 use shimgate_engine::{Action, Call, Entrance, Level, Rulebook, is_tracked, judge, pattern};
 use shimgate_gate::{Machine, Variables, to_path, to_text};
 
 use super::masks::{self, Mask};
-use crate::files;
-use crate::policy_spec::BUILTIN;
 
 /// Terminals and their kin, and what an emulator needs: the hypervisor and the graphics cards.
 const DEVICES: &str = "/dev/null /dev/zero /dev/full /dev/tty /dev/ptmx /dev/pts /proc/self/fd/1 /proc/self/fd/2 \

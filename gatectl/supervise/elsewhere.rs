@@ -3,10 +3,9 @@
 use std::convert::Infallible;
 
 use anyhow::{Result, bail};
+use shimgate_control::spec::GateSpec;
 use shimgate_gate::limited::Limits;
 use shimgate_gate::{Admitted, Gate};
-
-use crate::gates::GateSpec;
 
 pub fn probe() -> Result<()> {
     bail!("it needs Linux")

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use shimgate_control::spec::GateSpec;
 use shimgate_engine::catalog::Side;
 use shimgate_engine::path::{join, name};
 use shimgate_engine::policy::Place;
@@ -9,7 +10,6 @@ use shimgate_engine::{Rulebook, rules};
 
 use super::program::Program;
 use super::target::Target;
-use crate::gates::GateSpec;
 use crate::launch;
 
 const GIT_HELPERS: &str = "git-core";

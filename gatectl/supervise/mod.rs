@@ -33,6 +33,8 @@ use nix::errno::Errno;
 use nix::sys::signal::{SigSet, SigmaskHow, Signal, kill};
 use nix::sys::wait::{WaitPidFlag, waitpid};
 use nix::unistd::{self, ForkResult, Pid};
+use shimgate_control::disk::files;
+use shimgate_control::spec::GateSpec;
 use shimgate_gate::limited::Limits;
 use shimgate_gate::sys::seccomp::Listener;
 use shimgate_gate::{Admitted, Gate, Stop, process, sys, to_path, to_text};
@@ -40,7 +42,6 @@ use shimgate_gate::{Admitted, Gate, Stop, process, sys, to_path, to_text};
 use self::confine::Confinement;
 use self::front::News;
 use self::supervisor::Supervisor;
-use crate::gates::GateSpec;
 
 /// Finds out, with a child that is thrown away, whether this machine lets a process be supervised.
 pub fn probe() -> Result<()> {
@@ -97,7 +98,7 @@ pub fn start(
         return front::stand_in(front);
     }
     drop(front);
-    let program = to_text(crate::files::real(&to_path(admitted.program()))?);
+    let program = to_text(files::real(&to_path(admitted.program()))?);
     nix::sys::prctl::set_child_subreaper(true)?;
     let (ours, theirs) = UnixStream::pair()?;
     let ForkResult::Parent { child: agent } = sys::fork()? else {

@@ -9,6 +9,8 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use nix::poll::{PollFd, PollFlags, poll};
+use shimgate_control::gates::Current;
+use shimgate_control::spec::GateSpec;
 use shimgate_engine::Rulebook;
 use shimgate_gate::backend::Backend;
 use shimgate_gate::sys::seccomp::{Listener, Notice};
@@ -17,7 +19,6 @@ use shimgate_gate::{Gate, Stop, process};
 use super::exec::Exec;
 use super::identify::BuiltIn;
 use super::recent::Recent;
-use crate::gates::{Current, GateSpec};
 
 /// How long one decision may keep the others waiting.
 const PATIENCE_MILLISECONDS: u8 = 4;

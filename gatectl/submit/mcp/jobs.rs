@@ -89,7 +89,7 @@ impl Jobs {
             };
             all.extract_if(.., is_spare).take(excess).for_each(drop);
         }
-        let id = crate::gates::new_run_id()?;
+        let id = shimgate_control::gates::new_run_id()?;
         let state = watch::Sender::new(State::Running);
         let job = Arc::new(Job { id, key, may_elicit, state, is_cancelled: false.into(), is_owed: false.into() });
         let own = job.clone();

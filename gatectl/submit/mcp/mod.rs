@@ -18,7 +18,8 @@ use tokio::signal::unix::{SignalKind, signal};
 use self::jobs::Jobs;
 use super::steps::Source;
 use super::{Options, Runner};
-use crate::{exit, run};
+use crate::commands::run;
+use crate::exit;
 
 /// All of it goes into a model's context.
 const DEFAULT_BYTES: u64 = 128 << 10;

@@ -1,0 +1,50 @@
+//! A gate for a process that outlasts a `gatectl sync`.
+
+use std::os::unix::fs::MetadataExt;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use shimgate_gate::{Gate, layout};
+
+use crate::BUILD;
+
+/// A gate that is opened again whenever its snapshot is replaced.
+pub struct Current(Mutex<Loaded>);
+
+struct Loaded {
+    gate: Arc<Gate>,
+    snapshot: Option<Stamp>,
+}
+
+/// A stamp tells one version of a file from the next.
+#[derive(PartialEq)]
+struct Stamp {
+    inode: u64,
+    changed_seconds: i64,
+    changed_nanoseconds: i64,
+}
+
+impl Stamp {
+    fn of_snapshot(gate: &Gate) -> Option<Stamp> {
+        let file = gate.dir.join(layout::SNAPSHOT).metadata().ok()?;
+        Some(Stamp { inode: file.ino(), changed_seconds: file.ctime(), changed_nanoseconds: file.ctime_nsec() })
+    }
+}
+
+impl Current {
+    pub fn new(gate: Gate) -> Current {
+        Current(Mutex::new(Loaded { gate: Arc::new(gate), snapshot: None }))
+    }
+
+    /// If the snapshot has been replaced by one that this release cannot read, the last good one stays in force.
+    pub fn get(&self) -> Arc<Gate> {
+        let mut loaded = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let snapshot = Stamp::of_snapshot(&loaded.gate);
+        if loaded.snapshot != snapshot {
+            loaded.snapshot = snapshot;
+            if let Ok(gate) = Gate::open(&loaded.gate.dir, BUILD) {
+                loaded.gate = Arc::new(gate);
+            }
+        }
+        loaded.gate.clone()
+    }
+}

@@ -1,0 +1,27 @@
+//! The operator's library: all that a front end needs to specify, install, find and look after gates.
+//!
+//! It parses no command line and prints nothing. A warning is returned to the caller.
+
+pub mod agents;
+pub mod disk;
+pub mod gates;
+pub mod spec;
+
+use shimgate_engine::table::Table;
+
+/// The catalog, the presets and the other built-in data.
+pub const BUILTIN: Table = Table(include_bytes!(concat!(env!("OUT_DIR"), "/builtin")));
+
+/// The id of the shim whose snapshots this build writes and reads.
+pub const BUILD: u64 = include!(concat!(env!("OUT_DIR"), "/build"));
+
+/// An error in what the caller gave, which a front end may want to tell from a failure.
+#[derive(Debug, thiserror::Error)]
+pub enum BadInput {
+    /// An option has a value that cannot be used.
+    #[error("{0}")]
+    Usage(String),
+    /// A document cannot be read as what it should be.
+    #[error("{0}")]
+    Malformed(String),
+}

@@ -1,0 +1,139 @@
+//! `gatectl check`: the decision that a call would get. It runs, contacts and logs nothing.
+
+use std::ffi::OsString;
+use std::io::{self, BufWriter, Write};
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use serde::Deserialize;
+use shimgate_compile::Builtin;
+use shimgate_control::disk::input::Lines;
+use shimgate_control::gates::registry;
+use shimgate_control::{BUILD, BUILTIN};
+use shimgate_engine::table::Table;
+use shimgate_engine::{Action, Call, Decision, Entrance, Rulebook, judge, text};
+use shimgate_gate::explain::{self, shown};
+use shimgate_gate::{Gate, Machine, to_text};
+
+use crate::commands::options::PolicyArgs;
+use crate::ui::exit::{self, Status};
+use crate::ui::output::write_json;
+
+#[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("input").required(true).args(["argv", "line", "batch"]))]
+pub struct Args {
+    /// Print the decision as one JSON object
+    #[arg(long)]
+    json: bool,
+    /// Judge shell text, with its pipes and redirections
+    #[arg(long, value_name = "SHELL TEXT", allow_hyphen_values = true)]
+    line: Option<OsString>,
+    /// Judge JSON Lines of {"argv":[…]} or {"line":"…"}, and print one object for each; `-` is standard input
+    #[arg(long, value_name = "FILE")]
+    batch: Option<PathBuf>,
+    /// Judge by the snapshot of this gate [default: the gate that this runs in, if no gate option is given]
+    #[arg(long, value_name = "DIR", conflicts_with_all = ["catalog", "PolicyArgs"])]
+    gate: Option<PathBuf>,
+    /// Use this `policies` directory in place of the built-in one, to try catalog entries
+    #[arg(long, value_name = "DIR")]
+    catalog: Option<PathBuf>,
+    /// The command and its arguments
+    #[arg(trailing_var_arg = true)]
+    argv: Vec<OsString>,
+    #[command(flatten)]
+    options: PolicyArgs,
+}
+
+pub fn run(args: Args) -> Result<u8> {
+    let enclosing = registry::enclosing().filter(|_| args.options == PolicyArgs::default() && args.catalog.is_none());
+    if let Some(dir) = args.gate.clone().or(enclosing) {
+        return check(&Gate::open(&dir, BUILD)?.rulebook()?, &args);
+    }
+    let trial = args.catalog.as_deref().map(Builtin::compile).transpose()?;
+    let catalog = trial.as_ref().map_or(BUILTIN, |trial| Table(&trial.table));
+    let compiled = args.options.policy_spec()?.compile(catalog, None)?;
+    check(&compiled.open(catalog)?, &args)
+}
+
+fn check(book: &Rulebook, args: &Args) -> Result<u8> {
+    let cwd = Machine.cwd();
+    if let Some(path) = &args.batch {
+        return batch(book, cwd.as_deref(), path);
+    }
+    let line = args.line.as_ref().map(to_text);
+    let argv = Vec::from_iter(args.argv.iter().map(to_text));
+    let input = line.as_deref().map_or(Action::Exec(&argv), Action::Shell);
+    let decision = judge(book, &Machine, Call::new(input, cwd.as_deref(), Entrance::Link))?;
+    let mut out = io::stdout().lock();
+    if args.json {
+        write_json(&mut out, &decision)?;
+    } else {
+        describe(&mut out, &line.map_or_else(|| explain::command(&argv), |line| shown(&line)), &decision)?;
+    }
+    Ok(exit::of(decision.level))
+}
+
+fn describe(out: &mut impl Write, command: &str, decision: &Decision) -> io::Result<()> {
+    writeln!(out, "{}: {command}", explain::outcome(decision.level))?;
+    if let Some(level) = decision.observed {
+        writeln!(out, "  observed: without observe-only mode: {}", explain::outcome(level))?;
+    }
+    write!(out, "{}", explain::reasons(decision))?;
+    for (index, view) in decision.effects().iter().enumerate() {
+        let target = view.target.map_or(String::new(), |target| format!(" {}", shown(target)));
+        let more = view.more.map_or(String::new(), |more| format!(" and {more} more"));
+        let why = if view.why == view.effect.meaning() { String::new() } else { format!(" ({})", shown(view.why)) };
+        writeln!(out, "  {:9} {}{target}{more}{why}", if index == 0 { "effects:" } else { "" }, view.effect)?;
+    }
+    if let Some(device) = &decision.device {
+        writeln!(out, "  device:   {}", shown(&device.string))?;
+    }
+    if let Some(argv) = &decision.rewritten {
+        writeln!(out, "  runs as:  {}", explain::command(argv))?;
+    }
+    let caveat =
+        if decision.understood { "" } else { ", but part of the command is unknown or unread, and so unassessed" };
+    writeln!(out, "  risk:     {} of 100{caveat}", decision.risk)
+}
+
+#[derive(Deserialize)]
+struct Row {
+    argv: Option<Vec<String>>,
+    line: Option<String>,
+}
+
+fn batch(book: &Rulebook, cwd: Option<&str>, path: &Path) -> Result<u8> {
+    let mut lines = Lines::open(path)?;
+    let mut out = BufWriter::with_capacity(1 << 16, io::stdout().lock());
+    while let Some(line) = lines.next_line()? {
+        let malformed = |problem: String| Status(exit::BAD_JSON, format!("{}: {problem}", lines.place()));
+        if !line.is_empty() {
+            let row =
+                serde_json::from_slice(&line).map_err(|error| malformed(error.to_string().replace("line 1 ", "")))?;
+            let lossless = |text: &String| text::from_bytes(text.as_bytes());
+            let decision = match row {
+                Row { argv: Some(argv), line: None } if !argv.is_empty() => judge(
+                    book,
+                    &Machine,
+                    Call::new(Action::Exec(&Vec::from_iter(argv.iter().map(lossless))), cwd, Entrance::Link),
+                ),
+                Row { argv: None, line: Some(line) } => {
+                    judge(book, &Machine, Call::new(Action::Shell(&lossless(&line)), cwd, Entrance::Link))
+                }
+                _ => {
+                    return Err(malformed(
+                        "each line needs either \"argv\", with at least one word, or \"line\"".into(),
+                    )
+                    .into());
+                }
+            };
+            write_json(&mut out, &decision?)?;
+        }
+        // A caller may wait for each answer before it sends the next line.
+        if lines.is_drained() {
+            out.flush()?;
+        }
+    }
+    out.flush()?;
+    Ok(exit::OK)
+}

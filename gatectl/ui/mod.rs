@@ -1,0 +1,4 @@
+//! What `gatectl` prints, and the statuses that it ends with.
+
+pub mod exit;
+pub mod output;
