@@ -23,6 +23,7 @@ use shimgate_control::spec::Homes;
 use shimgate_engine::text::printable;
 use shimgate_gate::approval::{LocalBackend, Peer};
 use shimgate_gate::backend::{DEADLINE, MOST_LINE_BYTES};
+use shimgate_gate::event::{Encoded, Event, Kind, Name, Outcome, Retract, Serve};
 use shimgate_gate::{LogPlace, layout, sys, to_path, to_text};
 
 use crate::warn;
@@ -31,8 +32,6 @@ use crate::warn;
 const MOST_CLIENTS: usize = 512;
 /// Past this, the client that has sent most is dropped.
 const MOST_HELD_BYTES: usize = 10 << 20;
-/// What a client may log. The events of approval are the daemon's own.
-const EVENTS: [&str; 5] = ["call", "result", "run", "init", "plan"];
 const RESERVED_KEYS: [&str; 8] = ["v", "seq", "prev", "time", "event", "key", "mac", "peer"];
 
 #[derive(clap::Args)]
@@ -106,19 +105,22 @@ impl Daemon {
             }
             Some((verb @ ("record" | "note"), rest)) => {
                 let (event, fields) = rest.split_once(' ').context("a record needs an event and its fields")?;
-                ensure!(EVENTS.contains(&event), "a client cannot log that event");
+                let kind = match Name::<Kind>::parse(event) {
+                    Name::Known(kind) if kind.is_open_to_clients() => kind,
+                    _ => bail!("a client cannot log that event"),
+                };
                 ensure!(
                     fields.starts_with("{\"") && fields.ends_with('}') && !fields.contains('\r'),
                     "malformed fields"
                 );
                 check_keys(fields)?;
-                let is_call = event == "call";
+                let is_call = kind == Kind::Call;
                 if is_call && has_left(stream) {
                     let fields = as_interrupted(fields)?;
-                    self.local.record(&peer, event, &fields, true)?;
+                    self.local.record(&peer, &Encoded { kind, fields }, true)?;
                     bail!("its sender has left");
                 }
-                let seq = self.local.record(&peer, event, fields.as_bytes(), verb == "note")?.seq();
+                let seq = self.local.record(&peer, &Encoded { kind, fields: fields.into() }, verb == "note")?.seq();
                 Ok(Answered { reply: seq.to_string(), call: is_call.then_some((peer, seq)) })
             }
             _ => bail!("this is no request that `gatectl serve` knows"),
@@ -127,7 +129,8 @@ impl Daemon {
 
     /// Logs that a call did not run after all: its caller gave up while the record was being written.
     fn retract(&self, peer: &Peer, seq: u64) {
-        if let Err(error) = self.local.record(peer, "retract", json!({"call": seq}).to_string().as_bytes(), true) {
+        let event = Event::Retract(Retract { call: seq }).encode().map_err(Into::into);
+        if let Err(error) = event.and_then(|event| self.local.record(peer, &event, true)) {
             warn(format!("call {seq} did not run, and that could not be logged: {error}"));
         }
     }
@@ -148,8 +151,8 @@ fn has_left(stream: &UnixStream) -> bool {
 /// The fields of a call's record, for a call that did not go on to run.
 fn as_interrupted(fields: &str) -> Result<Vec<u8>> {
     let mut fields: serde_json::Value = serde_json::from_str(fields)?;
-    if fields["outcome"] == "exec" {
-        fields["outcome"] = json!("interrupted");
+    if fields["outcome"] == json!(Outcome::Exec) {
+        fields["outcome"] = json!(Outcome::Interrupted);
     }
     Ok(serde_json::to_vec(&fields)?)
 }
@@ -256,7 +259,9 @@ pub fn run(args: Args) -> Result<u8> {
             .with_context(|| format!("cannot let the group `{group}` read the log"))?;
     }
     let listener = listen(&args.socket).with_context(|| format!("cannot listen on {}", args.socket.display()))?;
-    log.open()?.append("serve", &json!({"operators": args.operator, "operator_groups": args.operator_group}))?;
+    let serve = Serve { operators: args.operator.clone(), operator_groups: args.operator_group.clone() };
+    let started = Event::Serve(serve).encode()?;
+    log.open()?.append_json(started.kind.name(), &started.fields)?;
     warn(format!("serving on {}, log {}", args.socket.display(), printable(&log.path)));
 
     let daemon = Daemon { local: LocalBackend::new(to_text(state.join("approvals")), Some(log)).lasting(), args };

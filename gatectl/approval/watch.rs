@@ -48,7 +48,7 @@ impl Watch {
         for (index, watched) in self.backends.iter_mut().enumerate() {
             let seen = watched.backend.send(&Order::Watch { after: watched.after }).and_then(|reply| {
                 if let Reply::Feed { lines, next } = reply {
-                    let records = lines.iter().filter_map(|line| serde_json::from_str::<Record>(line).ok());
+                    let records = lines.iter().filter_map(|line| Record::parse(line.as_bytes()).ok());
                     self.held.extend(records.map(|mut record| {
                         record.time = Some(Timestamp::now());
                         record.line(&self.zone)

@@ -45,7 +45,7 @@ pub fn run(args: Args) -> Result<u8> {
     run::warn_of_no_workspace(&spec);
     let gate = Gate::open(&dir, BUILD)?;
     if !spec.except.is_empty() {
-        run::record(&gate, &spec, "init", "path", None, &[])?;
+        run::record(&gate, &spec, shimgate_gate::event::Event::Init, "path", None, &[])?;
     }
     let is_installed = |name: &String| {
         gate.settings.pinned.iter().any(|(own, _)| own == name)

@@ -4,7 +4,6 @@ use std::convert::Infallible;
 use std::ffi::OsString;
 
 use anyhow::{Context, Result};
-use serde::Serialize;
 use shimgate_audit::{Receipt, Redactor};
 use shimgate_compile::Agent;
 use shimgate_control::BUILTIN;
@@ -13,8 +12,9 @@ use shimgate_control::gates::{self, Opened, links, unused};
 use shimgate_control::spec::GateSpec;
 use shimgate_engine::Entrance;
 use shimgate_gate::backend::Backend;
+use shimgate_gate::event::{Event, Start};
 use shimgate_gate::limited::Limits;
-use shimgate_gate::{Admitted, Gate, Launch, Machine, Real, Redacted, Stop, ThisProcess, Variables, to_text};
+use shimgate_gate::{Admitted, Gate, Launch, Machine, Real, Stop, Text, ThisProcess, Variables, to_text};
 
 use crate::commands::follow;
 use crate::commands::options::GateArgs;
@@ -131,7 +131,7 @@ fn start(args: Args) -> Result<Infallible> {
         .then(|| Confinement::spec(&book, agent.as_ref(), &mut variables))
         .transpose()?;
 
-    let receipt = record(&gate, &spec, "run", level.names().0, Some(&run), &argv)?;
+    let receipt = record(&gate, &spec, Event::Run, level.names().0, Some(&run), &argv)?;
     if !args.quiet {
         let observing = if book.policy.observe.is_some() { ", observe-only" } else { "" };
         let profile = agent.iter().map(|agent| format!(", profile {}", agent.name)).collect::<String>();
@@ -183,28 +183,11 @@ pub fn warn_of_no_workspace(spec: &GateSpec) {
     }
 }
 
-#[derive(Serialize)]
-struct Start<'s> {
-    argv: Vec<Redacted<'s>>,
-    level: &'s str,
-    gate: String,
-    preset: &'s str,
-    agent: &'s Option<String>,
-    workspaces: &'s [String],
-    /// If given, every other tool is ungated.
-    only: &'s Option<Vec<String>>,
-    ungated: &'s [String],
-    uid: u32,
-    user: &'s str,
-    run: Option<&'s str>,
-    policy: &'s str,
-}
-
 /// Logs that a gate is in use, and what it does not cover.
 pub fn record(
     gate: &Gate,
     spec: &GateSpec,
-    event: &str,
+    event: fn(Start) -> Event<'static>,
     level: &str,
     run: Option<&str>,
     argv: &[String],
@@ -212,18 +195,19 @@ pub fn record(
     let book = gate.rulebook()?;
     let redactor = Redactor::new(argv, &launch::secrets(gate, argv)?);
     let start = Start {
-        argv: argv.iter().map(|word| Redacted(&redactor, word)).collect(),
-        level,
+        argv: argv.iter().map(|word| Text(redactor.apply(word).into_owned())).collect(),
+        level: level.into(),
         gate: to_text(&gate.dir),
-        preset: &book.policy.preset.name,
-        agent: &spec.policy_spec.agent,
-        workspaces: &spec.policy_spec.workspaces,
-        only: &spec.tools,
-        ungated: &spec.except,
+        preset: book.policy.preset.name.clone(),
+        agent: spec.policy_spec.agent.clone(),
+        workspaces: spec.policy_spec.workspaces.clone(),
+        only: spec.tools.clone(),
+        ungated: spec.except.clone(),
         uid: gate.settings.owner.0,
-        user: &gate.settings.owner.1,
-        run,
-        policy: &book.policy.digest,
+        user: gate.settings.owner.1.clone(),
+        run: run.map(str::to_owned),
+        policy: book.policy.digest.clone(),
+        capabilities: None,
     };
-    Ok(Backend::of(&gate.settings).record(event, &start, false)?)
+    Ok(Backend::of(&gate.settings).record(&event(start), false)?)
 }

@@ -2,8 +2,9 @@
 
 use jiff::Timestamp;
 use shimgate_engine::{Effect, pattern};
+use shimgate_gate::event::{Call, Event};
 
-use crate::records::{Fate, Record};
+use crate::records::{Columns, Fate, Record};
 use crate::times;
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -51,7 +52,7 @@ pub struct Filter {
 
 /// A misspelt effect must not look like a quiet log.
 fn effect(name: &str) -> Result<String, String> {
-    let is_known = Effect::NAMES.iter().any(|own| pattern::matches(name, own));
+    let is_known = Effect::NAMES.iter().any(|effect| pattern::matches(name, effect));
     is_known.then(|| name.to_owned()).ok_or_else(|| format!("the effects are {}", Effect::NAMES.join(", ")))
 }
 
@@ -59,23 +60,37 @@ fn any<T>(wanted: &[T], holds: impl Fn(&T) -> bool) -> bool {
     wanted.is_empty() || wanted.iter().any(holds)
 }
 
-impl Filter {
-    pub fn passes(&self, record: &Record) -> bool {
-        let is = |wanted: &[String], text: &str| any(wanted, |own| !text.is_empty() && pattern::matches(own, text));
-        let is_decided = |decision: &Decision| match decision {
-            Decision::Allow => record.decision == "allow",
-            Decision::Deny => record.decision == "deny",
-            Decision::Ask => record.event == "call" && matches!(&record.confirm[..], "action" | "typed"),
+/// Whether `text` fits one of the patterns, if there are any.
+fn fits(patterns: &[String], text: &str) -> bool {
+    any(patterns, |pattern| !text.is_empty() && pattern::matches(pattern, text))
+}
+
+impl Decision {
+    fn holds_for(self, record: &Record) -> bool {
+        match self {
+            Decision::Allow => record.call_keys().is_some_and(Call::is_allowed),
+            Decision::Deny => record.call_keys().is_some_and(Call::is_denied),
+            Decision::Ask => matches!(&record.event, Event::Call(call) if call.needed_approval()),
             Decision::Approved => record.fate() == Fate::Approved,
             Decision::Stopped => record.fate() == Fate::Stopped,
-        };
+        }
+    }
+}
+
+impl Filter {
+    pub fn passes(&self, record: &Record) -> bool {
+        let columns = record.columns();
         self.since.is_none_or(|since| record.time >= Some(since))
             && self.until.is_none_or(|until| record.time < Some(until))
-            && is(&self.tool, record.tool())
-            && is(&self.device, &record.serial.0)
-            && is(&self.event, &record.event)
-            && any(&self.decision, is_decided)
-            && any(&self.effect, |own| record.effects.iter().any(|effect| pattern::matches(own, &effect.effect)))
-            && any(&self.run, |start| record.run.0.starts_with(start))
+            && fits(&self.tool, columns.tool())
+            && fits(&self.device, columns.serial)
+            && fits(&self.event, &record.event.kind().to_string())
+            && any(&self.decision, |decision| decision.holds_for(record))
+            && any(&self.effect, |pattern| has_effect(&columns, pattern))
+            && any(&self.run, |start| columns.run.starts_with(start))
     }
+}
+
+fn has_effect(columns: &Columns, pattern: &str) -> bool {
+    columns.effects.iter().any(|column| pattern::matches(pattern, &column.effect.to_string()))
 }

@@ -6,8 +6,9 @@ use anstream::{AutoStream, ColorChoice};
 use jiff::tz::TimeZone;
 use shimgate_engine::text::{printable, quote_all};
 
-use crate::records::Record;
 use crate::ui::output::write_escaped;
+
+use crate::records::{EffectColumn, Record};
 
 const COLUMNS: [&str; 18] = [
     "seq",
@@ -87,25 +88,27 @@ impl Printer {
 }
 
 fn cells(record: &Record) -> [String; COLUMNS.len()] {
-    let effects = record.effects.iter().map(|own| format!("{} {}", own.effect, own.target.0).trim_end().to_owned());
+    let columns = record.columns();
+    let call = record.call_keys();
+    let effect = |column: &EffectColumn| format!("{} {}", column.effect, column.target).trim_end().to_owned();
     [
         record.seq.to_string(),
         record.time.map_or(String::new(), |time| time.to_string()),
-        record.event.clone(),
-        record.outcome.clone(),
-        record.decision.clone(),
-        record.confirm.clone(),
-        record.risk.map_or(String::new(), |risk| risk.to_string()),
-        record.tool().into(),
-        quote_all(&record.argv),
-        record.cwd.0.clone(),
-        effects.collect::<Vec<_>>().join(", "),
-        record.rule.0.clone(),
+        record.event.kind().to_string(),
+        call.map_or(String::new(), |call| call.outcome.to_string()),
+        call.map_or(String::new(), |call| call.decision.to_string()),
+        columns.confirm.into(),
+        columns.risk.map_or(String::new(), |risk| risk.to_string()),
+        columns.tool().into(),
+        quote_all(&columns.argv),
+        columns.cwd.into(),
+        columns.effects.iter().map(effect).collect::<Vec<_>>().join(", "),
+        columns.rule.into(),
         record.detail(),
-        record.serial.0.clone(),
-        record.device_string.0.clone(),
-        record.approved_by.0.clone(),
-        record.user.0.clone(),
-        record.run.0.clone(),
+        columns.serial.into(),
+        columns.device_string.into(),
+        call.and_then(|call| call.approved_by.as_deref()).unwrap_or_default().into(),
+        columns.user.into(),
+        columns.run.into(),
     ]
 }

@@ -52,21 +52,27 @@ struct Row {
 
 impl Row {
     fn of(record: &Record) -> Row {
-        let mut effects: Vec<String> = record.effects.iter().map(|own| shown(&own.effect)).collect();
+        let columns = record.columns();
+        let mut effects: Vec<String> = columns.effects.iter().map(|column| shown(&column.effect.to_string())).collect();
         effects.dedup();
         Row {
             seq: record.seq,
             time: record.time,
-            kind: ["ran", "approved", "stopped", "event"][record.fate() as usize],
-            verb: shown(record.verb()),
-            tool: shown(record.tool()),
+            kind: match record.fate() {
+                Fate::Ran => "ran",
+                Fate::Approved => "approved",
+                Fate::Stopped => "stopped",
+                Fate::NoCall => "event",
+            },
+            verb: shown(&record.verb()),
+            tool: shown(columns.tool()),
             command: record.subject(),
             detail: record.detail(),
             effects,
-            cwd: shown(&record.cwd.0),
-            user: shown(&record.user.0),
-            device: shown(&record.serial.0),
-            run: shown(&record.run.0),
+            cwd: shown(columns.cwd),
+            user: shown(columns.user),
+            device: shown(columns.serial),
+            run: shown(columns.run),
         }
     }
 }
@@ -95,7 +101,7 @@ pub fn run(args: Args) -> Result<u8> {
                 if let Some(time) = record.time.filter(|_| record.fate() != Fate::NoCall) {
                     minutes.entry(time.as_second().div_euclid(60)).or_default()[record.fate() as usize] += 1;
                 }
-                let kept = &mut rows[usize::from(record.verb() == "ran" || record.event == "result")];
+                let kept = &mut rows[usize::from(record.is_routine())];
                 kept.push_back(record);
                 left_out += kept.drain(..kept.len().saturating_sub(MOST_ROWS)).count();
             }

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
-use shimgate_audit::{Key, Link, Log};
+use shimgate_audit::{Key, Log};
 
 use crate::chains::{self, Chain};
 use crate::exit::{self, Status};
@@ -57,16 +57,12 @@ fn last_record(mut chain: Chain, keep: impl Fn(Option<u64>) -> bool) -> Result<O
     Ok(last)
 }
 
-fn link(record: &Record) -> Option<Link> {
-    format!("{}:{}", record.seq, record.mac).parse().ok()
-}
-
 pub fn run(command: Command) -> Result<u8> {
     let done = match command {
         Command::Head { log } => {
             let (path, chain) = chains::find_one(log, false)?;
             let head = match chain.head.filter(|head| head.seq > 0) {
-                None => last_record(chain, |_| true)?.as_ref().and_then(link),
+                None => last_record(chain, |_| true)?.as_ref().and_then(Record::link),
                 head => head,
             };
             head.with_context(|| format!("{} holds no record", path.display()))?.to_string()
@@ -74,7 +70,7 @@ pub fn run(command: Command) -> Result<u8> {
         Command::Prune { before, keep, checks, log } => prune(log, before, keep, &checks)?,
         Command::Restart { reason, audit_key, log } => {
             let (path, chain) = chains::find_one(log, audit_key.is_some())?;
-            let is_keyed = last_record(chain, |segment| segment.is_none())?.is_some_and(|last| !last.key.0.is_empty());
+            let is_keyed = last_record(chain, |segment| segment.is_none())?.is_some_and(|last| last.is_keyed);
             ensure!(
                 !is_keyed || audit_key.is_some(),
                 "{} is sealed with a key; give it with --audit-key",
@@ -102,7 +98,7 @@ fn prune(log: Option<PathBuf>, before: Option<Timestamp>, keep: Option<usize>, c
     for segment in segments {
         let last = last_record(chains::find_one(Some(path.clone()), false)?.1, |own| own == Some(segment))?;
         match last.filter(|last| before.is_none_or(|before| last.time < Some(before))) {
-            Some(last) => through = link(&last),
+            Some(last) => through = last.link(),
             None => break,
         }
     }

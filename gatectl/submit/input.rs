@@ -26,6 +26,15 @@ pub enum Strategy {
     BestEffort,
 }
 
+impl Strategy {
+    pub fn name(self) -> &'static str {
+        match self {
+            Strategy::FailFast => "fail_fast",
+            Strategy::BestEffort => "best_effort",
+        }
+    }
+}
+
 #[derive(Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "a plan, which is an object with \"actions\"")]
 pub struct Steps {

@@ -21,6 +21,7 @@ use shimgate_engine::policy::Place;
 use shimgate_engine::{Action, Call, Decision, Entrance, Rulebook, judge, submitted, text};
 use shimgate_gate::approval::{Answer, Request};
 use shimgate_gate::backend::Backend;
+use shimgate_gate::event::Outcome;
 use shimgate_gate::limited::{self, Limits};
 use shimgate_gate::{
     Attempt, Caller, Gate, Launch, Machine, Variables, Verdict, admit, explain, find_real, sys, to_path, to_text,
@@ -195,7 +196,7 @@ impl Session<'_> {
             self.runner.limits.and(Limits::of(&self.gate.settings, &argv[0])).and(Limits { time: None, bytes: room });
         Ok(match limited::submit(self.gate, admitted, &command.cwd, (limits, room.is_some()), &caller) {
             Ok(ran) => Report { notes: ran.notes(limits), ran: Some(ran), ..report },
-            Err(stop) => Report { outcome: "exec-failed", stop: Some(stop), ..report },
+            Err(stop) => Report { outcome: Outcome::ExecFailed, stop: Some(stop), ..report },
         })
     }
 }

@@ -7,6 +7,7 @@ use anyhow::Result;
 use nix::sys::signal::Signal;
 use shimgate_control::disk::input;
 use shimgate_engine::Level;
+use shimgate_gate::event::Outcome;
 use shimgate_gate::{Caller, ThisProcess, explain};
 
 use super::exec::DEFAULT_BYTES;
@@ -110,7 +111,7 @@ pub fn run(args: Args) -> Result<u8> {
         true => steps.judge(session),
         false => steps.carry_out(session, args.source, args.json, &console),
     })?;
-    let skipped = outcome.actions.iter().filter(|report| report.outcome == "skipped").count();
+    let skipped = outcome.actions.iter().filter(|report| report.outcome == Outcome::Skipped).count();
     if args.json {
         print_json(&outcome)?;
     } else if args.dry_run {

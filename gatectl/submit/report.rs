@@ -4,7 +4,8 @@ use std::os::unix::process::ExitStatusExt;
 
 use serde::{Serialize, Serializer};
 use shimgate_engine::Decision;
-use shimgate_gate::limited::Outcome;
+use shimgate_gate::event::Outcome;
+use shimgate_gate::limited::Finished;
 use shimgate_gate::{Stop, Text};
 
 use super::Command;
@@ -13,11 +14,10 @@ use crate::exit;
 pub struct Report {
     pub argv: Vec<Text>,
     pub decision: Decision,
-    /// As in the call's record; or `exec-failed`, `skipped` or `judged`.
-    pub outcome: &'static str,
+    pub outcome: Outcome,
     pub request: Option<String>,
     pub stop: Option<Stop>,
-    pub ran: Option<Outcome>,
+    pub ran: Option<Finished>,
     /// The limits that it met.
     pub notes: Vec<String>,
 }
@@ -25,7 +25,7 @@ pub struct Report {
 impl Report {
     pub(super) fn of(command: &Command, decision: Decision) -> Report {
         let argv = command.words.clone().unwrap_or_else(|_| vec![command.text.clone()]).into_iter().map(Text).collect();
-        Report { argv, decision, outcome: "judged", request: None, stop: None, ran: None, notes: Vec::new() }
+        Report { argv, decision, outcome: Outcome::Judged, request: None, stop: None, ran: None, notes: Vec::new() }
     }
 
     /// The exit status that stands for it.
@@ -33,11 +33,11 @@ impl Report {
         match (self.outcome, &self.ran) {
             (_, Some(ran)) if ran.status.success() && !ran.timed_out => exit::OK,
             (_, Some(_)) => exit::COMMAND_FAILED,
-            ("judged", _) => exit::of(self.decision.level),
-            ("skipped", _) => exit::OK,
+            (Outcome::Judged, _) => exit::of(self.decision.level),
+            (Outcome::Skipped, _) => exit::OK,
             _ if self.stop.as_ref().is_some_and(|stop| stop.status == Stop::GATE_FAILED) => exit::FAILED,
-            ("denied", _) => exit::DENIED,
-            ("not-found" | "exec-failed", _) => exit::NOT_RUN,
+            (Outcome::Denied, _) => exit::DENIED,
+            (Outcome::NotFound | Outcome::ExecFailed, _) => exit::NOT_RUN,
             _ => exit::NEEDS_CONFIRMATION,
         }
     }
@@ -54,7 +54,7 @@ struct Fields<'r> {
     argv: &'r [Text],
     #[serde(flatten)]
     decision: &'r Decision,
-    outcome: &'static str,
+    outcome: Outcome,
     request: &'r Option<String>,
     message: String,
     exit_status: Option<i32>,

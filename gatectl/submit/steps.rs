@@ -2,12 +2,12 @@
 
 use anyhow::{Context, Result, ensure};
 use serde::Serialize;
-use serde_json::json;
 use shimgate_audit::Redactor;
 use shimgate_engine::Level;
 use shimgate_gate::approval::RequestState;
 use shimgate_gate::ask_ahead;
 use shimgate_gate::backend::Backend;
+use shimgate_gate::event::{self, Event, Outcome};
 
 use super::input::{Steps, Strategy};
 use super::report::Report;
@@ -20,16 +20,24 @@ const MOST_QUESTIONS: usize = 50;
 /// The output that a plan keeps, in multiples of one command's limit.
 const OUTPUTS: u64 = 8;
 
-#[derive(Clone, Copy, Default, Serialize, clap::ValueEnum)]
-#[serde(rename_all = "lowercase")]
+#[derive(Clone, Copy, Default, clap::ValueEnum)]
 pub enum Source {
     #[default]
     Agent,
     Human,
 }
 
+impl Source {
+    pub fn name(self) -> &'static str {
+        match self {
+            Source::Agent => "agent",
+            Source::Human => "human",
+        }
+    }
+}
+
 #[derive(Serialize)]
-pub struct Outcome {
+pub struct PlanReport {
     pub goal: String,
     strategy: Strategy,
     pub exit_status: u8,
@@ -54,10 +62,10 @@ impl Steps {
         self.actions.iter().enumerate().map(one).collect()
     }
 
-    fn outcome(&self, actions: Vec<Report>) -> Outcome {
+    fn outcome(&self, actions: Vec<Report>) -> PlanReport {
         let gravest = [exit::FAILED, exit::DENIED, exit::NEEDS_CONFIRMATION, exit::NOT_RUN, exit::COMMAND_FAILED];
         let exit_status = gravest.into_iter().find(|&status| actions.iter().any(|report| report.status() == status));
-        Outcome {
+        PlanReport {
             goal: self.goal.clone(),
             strategy: self.strategy,
             exit_status: exit_status.unwrap_or(exit::OK),
@@ -65,7 +73,7 @@ impl Steps {
         }
     }
 
-    pub(super) fn judge(&self, session: &Session) -> Result<Outcome> {
+    pub(super) fn judge(&self, session: &Session) -> Result<PlanReport> {
         Ok(self.outcome(self.read(session)?.1))
     }
 
@@ -75,7 +83,7 @@ impl Steps {
         source: Source,
         captures: bool,
         observer: &dyn Observer,
-    ) -> Result<Outcome> {
+    ) -> Result<PlanReport> {
         let (commands, mut reports) = self.read(session)?;
         let at_level = |levels: &[Level]| {
             Vec::from_iter((0..reports.len()).filter(|&at| levels.contains(&reports[at].decision.level)))
@@ -97,11 +105,14 @@ impl Steps {
                 return Err(Status(exit::NEEDS_CONFIRMATION, repeated).into());
             }
         }
-        let fields = json!({
-            "goal": Redactor::new(&[], &[]).apply(&shimgate_engine::text::shorten(&self.goal, 1000)),
-            "strategy": self.strategy, "source": source, "actions": commands.len(), "run": session.runner.run,
+        let event = Event::Plan(event::Plan {
+            goal: Redactor::new(&[], &[]).apply(&shimgate_engine::text::shorten(&self.goal, 1000)).into_owned(),
+            strategy: self.strategy.name().into(),
+            source: source.name().into(),
+            actions: commands.len(),
+            run: session.runner.run.clone(),
         });
-        Backend::of(&session.gate.settings).record("plan", &fields, !at_level(&[Level::Plan]).is_empty())?;
+        Backend::of(&session.gate.settings).record(&event, !at_level(&[Level::Plan]).is_empty())?;
         observer.judged(&self.goal, &reports);
 
         let is_fail_fast = self.strategy == Strategy::FailFast;
@@ -114,7 +125,7 @@ impl Steps {
         for (at, command) in commands.iter().enumerate() {
             let holds_it_up = held.binary_search(&at).is_ok();
             if has_ended || is_held && !holds_it_up {
-                reports[at].outcome = "skipped";
+                reports[at].outcome = Outcome::Skipped;
                 continue;
             }
             let report = session.perform(command, !holds_it_up, captures.then_some(room))?;

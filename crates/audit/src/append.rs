@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
+use crate::event::{Prune, Restart};
 use crate::files::{self, Head, beside};
 use crate::key::Key;
 use crate::line::Link;
@@ -43,19 +44,6 @@ pub struct Log {
     pub fsync: bool,
 }
 
-#[derive(Serialize)]
-struct Prune {
-    through: String,
-    files: usize,
-}
-
-#[derive(Serialize)]
-struct Restart<'r> {
-    reason: &'r str,
-    old_head: Option<String>,
-    moved_to: String,
-}
-
 impl Log {
     pub const DEFAULT_ROTATE_AT: u64 = 64 << 20;
 
@@ -83,7 +71,7 @@ impl Log {
             let mut old = files::segments(&self.path)?;
             old.retain(|(last, _)| *last <= through.seq);
             Writer::open(self, head)?
-                .write("prune", &json(&Prune { through: through.to_string(), files: old.len() }))?;
+                .write(Prune::NAME, &json(&Prune { through: through.to_string(), files: old.len() }))?;
             old.iter().try_for_each(|(_, path)| fs::remove_file(path)).map(|()| old.len())
         })
     }
@@ -100,12 +88,12 @@ impl Log {
                 fs::rename(&path, into(&path))?;
             }
             let fields = Restart {
-                reason,
+                reason: reason.to_owned(),
                 old_head: head.read().map(|(link, _)| link.to_string()),
                 moved_to: aside.display().to_string(),
             };
             head.write(Link::START, 0)?;
-            Writer::open(self, head)?.write("restart", &json(&fields)).map(|_| aside)
+            Writer::open(self, head)?.write(Restart::NAME, &json(&fields)).map(|_| aside)
         })
     }
 

@@ -4,6 +4,7 @@
 #![forbid(unsafe_code)]
 
 mod append;
+pub mod event;
 mod files;
 mod key;
 mod line;

@@ -4,6 +4,7 @@ use std::fmt;
 use std::io::Write;
 use std::str::FromStr;
 
+use crate::event::Prune;
 use crate::key::{self, Key};
 
 pub const VERSION: u64 = 1;
@@ -106,7 +107,7 @@ impl<'l> Line<'l> {
         let key_id = id.filter(|(before, _)| before.ends_with(KEY_START)).map(|(_, id)| &id[..]);
         let (version, seq, prev, is_prune) = Line::as_written(sealed).or_else(|| {
             let fields: Fields = serde_json::from_slice(line).ok()?;
-            Some((fields.v, fields.seq, fields.prev.as_bytes().try_into().ok()?, fields.event == "prune"))
+            Some((fields.v, fields.seq, fields.prev.as_bytes().try_into().ok()?, fields.event == Prune::NAME))
         })?;
         Some(Line { version, link: Link { seq, mac: *mac }, prev, key_id, sealed, is_prune })
     }
@@ -120,6 +121,7 @@ impl<'l> Line<'l> {
             .strip_prefix(br#"","time":""#)?
             .get("2000-01-01T00:00:00.000000Z".len()..)?
             .strip_prefix(br#"","event":""#)?;
-        Some((1, str::from_utf8(digits).ok()?.parse().ok()?, *prev, event.starts_with(b"prune\"")))
+        let is_prune = event.strip_prefix(Prune::NAME.as_bytes()).is_some_and(|rest| rest.starts_with(b"\""));
+        Some((1, str::from_utf8(digits).ok()?.parse().ok()?, *prev, is_prune))
     }
 }

@@ -3,8 +3,9 @@
 use std::io::{self, Read};
 use std::ops::ControlFlow;
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
+use crate::event::Prune;
 use crate::key::Key;
 use crate::line::{Line, Link, VERSION};
 use crate::scan::{Scanned, Seal, scan};
@@ -73,11 +74,6 @@ struct Walk {
     unexplained_start: Option<(Link, Fault)>,
     pruned_through: u64,
     fault: Option<Fault>,
-}
-
-#[derive(Deserialize)]
-struct Prune<'l> {
-    through: &'l str,
 }
 
 impl<'k> Verifier<'k> {

@@ -5,9 +5,9 @@ use std::io::{self, Write};
 use std::os::unix::fs::{FileExt, MetadataExt, PermissionsExt, fchown};
 
 use nix::sys::resource::{Resource, getrlimit};
-use serde::Serialize;
 
 use crate::append::{AppendError, Log, Receipt, json};
+use crate::event::{Gap, Repair};
 use crate::files::{self, Head, beside};
 use crate::key::Key;
 use crate::line::{self, Line, Link, MOST_RECORD_BYTES};
@@ -15,18 +15,6 @@ use crate::lock::Lock;
 use crate::private;
 
 const GROUP_READS: u32 = 0o040;
-
-#[derive(Serialize)]
-struct Repair {
-    bytes: usize,
-    saved: String,
-}
-
-#[derive(Serialize)]
-struct Gap {
-    /// The last record that is still in the file.
-    found: Option<u64>,
-}
 
 /// A file's device and inode.
 type Identity = (u64, u64);
@@ -150,10 +138,10 @@ impl Writer {
             aside.write_all(&[&torn[..], b"\n"].concat())?;
             self.current.length -= torn.len() as u64;
             self.current.file.set_len(self.current.length)?;
-            self.write("repair", &json(&Repair { bytes: torn.len(), saved: saved.display().to_string() }))?;
+            self.write(Repair::NAME, &json(&Repair { bytes: torn.len(), saved: saved.display().to_string() }))?;
         }
         if kept.as_ref().is_some_and(is_cut) {
-            self.write("gap", &json(&Gap { found: found.map(|found| found.seq) }))?;
+            self.write(Gap::NAME, &json(&Gap { found: found.map(|found| found.seq) }))?;
         }
         Ok(())
     }

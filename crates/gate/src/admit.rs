@@ -7,8 +7,9 @@ use shimgate_engine::{Action, Call, Decision, Level, Rulebook, Stake, judge};
 
 use crate::approval::{self, Ask, RequestState};
 use crate::backend::Backend;
+use crate::draft::Draft;
+use crate::event::{Event, Outcome};
 use crate::real::{self, Real};
-use crate::record::CallRecord;
 use crate::{Caller, Gate, Settings, Stop, explain};
 
 /// A call that is about to happen.
@@ -22,8 +23,7 @@ pub struct Attempt<'a> {
 
 pub struct Verdict<T = Receipt> {
     pub decision: Decision,
-    /// `exec`, or in a word why not.
-    pub outcome: &'static str,
+    pub outcome: Outcome,
     /// The id of the request that the call made, or that covered it.
     pub request: Option<String>,
     pub approval: Option<Approval>,
@@ -41,9 +41,13 @@ pub struct Approval {
 }
 
 impl Approval {
-    fn state_for(&self, decision: &Decision) -> Option<RequestState> {
-        let covers = self.serial == decision.serial && decision.stakes().eq(self.stakes.iter().cloned());
-        covers.then(|| RequestState::Granted { id: self.request.clone(), by: self.by.clone() })
+    fn of(state: RequestState, decision: &Decision) -> Option<Approval> {
+        let RequestState::Granted { id, by } = state else { return None };
+        Some(Approval { request: id, by, serial: decision.serial.clone(), stakes: decision.stakes().collect() })
+    }
+
+    fn covers(&self, decision: &Decision) -> bool {
+        self.serial == decision.serial && decision.stakes().eq(self.stakes.iter().cloned())
     }
 }
 
@@ -58,28 +62,41 @@ pub fn admit(
     let decision = judge(book, caller.world(), attempt.call).map_err(|damage| Stop::failure(gate.damaged(damage)))?;
     let argv = words(attempt.call.action);
     let run = caller.run();
-    let mut record = draft(gate, book, caller, attempt, (&argv, run.as_deref(), &decision));
+    let draft = draft(gate, book, caller, attempt, &argv, run.as_deref(), &decision);
 
     let unfound = attempt.real.and_then(|real| real.as_ref().err());
     let needs_approval = matches!(decision.level, Level::Ask | Level::Typed) && unfound.is_none();
-    let ask = || approval::obtain(gate, backend, caller, approval::ask(gate, book, attempt.call, &record));
-    let covered = || caller.earlier_approval()?.state_for(&decision);
-    let state = needs_approval.then(|| covered().unwrap_or_else(ask));
-    let stop = stop(&gate.settings, &record, attempt.call.action, unfound, state.as_ref());
-    record.outcome = stop.as_ref().map_or("exec", |(outcome, _)| outcome);
-    record.request = state.as_ref().and_then(RequestState::id);
-    let mut approval = None;
-    if let Some(RequestState::Granted { id, by }) = &state {
-        record.approved_by = Some(by);
-        let serial = decision.serial.clone();
-        approval = Some(Approval { request: id.clone(), by: by.clone(), serial, stakes: decision.stakes().collect() });
-    }
+    let state = needs_approval.then(|| seek_approval(gate, book, backend, caller, attempt.call, &draft));
+    let refusal = refusal(&gate.settings, &draft, attempt.call.action, unfound, state.as_ref());
+    let outcome = refusal.as_ref().map_or(Outcome::Exec, |refusal| refusal.outcome);
 
-    let is_noteworthy = decision.reasons[0].level > Level::Run;
-    let receipt = backend.record("call", &record, is_noteworthy).map_err(Stop::failure)?;
-    let outcome = record.outcome;
-    let request = record.request.map(str::to_owned);
-    Ok(Verdict { decision, outcome, request, approval, result: stop.map_or(Ok(receipt), |(_, stop)| Err(stop)) })
+    let is_noteworthy = decision.reasons[0].level != Level::Run;
+    let event = Event::Call(draft.event(outcome, state.as_ref()));
+    let receipt = backend.record(&event, is_noteworthy).map_err(Stop::failure)?;
+
+    let request = state.as_ref().and_then(RequestState::id).map(str::to_owned);
+    let approval = state.and_then(|state| Approval::of(state, &decision));
+    let result = match refusal {
+        Some(refusal) => Err(refusal.stop),
+        None => Ok(receipt),
+    };
+    Ok(Verdict { decision, outcome, request, approval, result })
+}
+
+fn seek_approval(
+    gate: &Gate,
+    book: &Rulebook,
+    backend: &Backend,
+    caller: &dyn Caller,
+    call: Call,
+    draft: &Draft,
+) -> RequestState {
+    match caller.earlier_approval() {
+        Some(earlier) if earlier.covers(draft.decision) => {
+            RequestState::Granted { id: earlier.request.clone(), by: earlier.by.clone() }
+        }
+        _ => approval::obtain(gate, backend, caller, approval::ask(gate, book, call, draft)),
+    }
 }
 
 /// Asks ahead of time about a call that `decision` says needs approval. Any answer stays for [`admit`] to take.
@@ -87,96 +104,99 @@ pub fn ask_ahead(gate: &Gate, book: &Rulebook, caller: &dyn Caller, call: Call, 
     let argv = words(call.action);
     let run = caller.run();
     let attempt = Attempt { call, real: None, dropped: &[] };
-    let record = draft(gate, book, caller, &attempt, (&argv, run.as_deref(), decision));
-    approval::obtain(
-        gate,
-        &Backend::of(&gate.settings),
-        caller,
-        Ask { is_trial: true, ..approval::ask(gate, book, call, &record) },
-    )
+    let draft = draft(gate, book, caller, &attempt, &argv, run.as_deref(), decision);
+    let ask = Ask { is_trial: true, ..approval::ask(gate, book, call, &draft) };
+    approval::obtain(gate, &Backend::of(&gate.settings), caller, ask)
 }
 
-/// The record of a call that simply runs.
-fn draft<'r>(
-    gate: &'r Gate,
-    book: &'r Rulebook,
+fn draft<'d>(
+    gate: &'d Gate,
+    book: &'d Rulebook,
     caller: &dyn Caller,
-    attempt: &Attempt<'r>,
-    (argv, run, decision): (&'r [String], Option<&'r str>, &'r Decision),
-) -> CallRecord<'r> {
+    attempt: &Attempt<'d>,
+    argv: &'d [String],
+    run: Option<&'d str>,
+    decision: &'d Decision,
+) -> Draft<'d> {
     let uid = caller.world().uid();
-    let owner = &gate.settings.owner;
-    CallRecord {
+    let (owner_uid, owner_name) = &gate.settings.owner;
+    let real = attempt.real.and_then(|real| real.as_ref().ok());
+    Draft {
         argv,
         cwd: attempt.call.cwd,
         decision,
-        outcome: "exec",
-        real: attempt.real.and_then(|real| Some(real.as_ref().ok()?.path.as_str())),
-        user: (uid, (uid == owner.0).then_some(&owner.1)),
+        real: real.map(|real| real.path.as_str()),
+        uid,
+        user: (uid == *owner_uid).then_some(owner_name),
         run,
         policy: &book.policy.digest,
         dropped: attempt.dropped,
         pid: caller.pid(),
         entrance: attempt.call.entrance,
-        request: None,
-        approved_by: None,
     }
 }
 
 /// The call as an argv, for its record.
-fn words(input: Action<'_>) -> Cow<'_, [String]> {
-    match input {
+fn words(action: Action<'_>) -> Cow<'_, [String]> {
+    match action {
         Action::Exec(argv) => argv.into(),
         Action::Shell(line) => ["sh", "-c", line].map(str::to_owned).to_vec().into(),
         Action::Unsplit(string, _) | Action::File(string, _) => vec![string.to_owned()].into(),
     }
 }
 
-/// The record's `outcome` and what the caller is told, if the call is not to run.
-fn stop(
+/// Why a call is not to run: what its record says, and what its caller is told.
+struct Refusal {
+    outcome: Outcome,
+    stop: Stop,
+}
+
+fn refusal(
     settings: &Settings,
-    record: &CallRecord,
-    input: Action,
+    draft: &Draft,
+    action: Action,
     unfound: Option<&real::Error>,
     state: Option<&RequestState>,
-) -> Option<(&'static str, Stop)> {
+) -> Option<Refusal> {
     let explained = |heading: &str, advice: &str| {
-        let command = match input {
+        let command = match action {
             Action::Exec(argv) => explain::command(argv),
             Action::Shell(text) | Action::Unsplit(text, _) | Action::File(text, _) => explain::shown(text),
         };
-        format!("{heading}: {command}\n{}Nothing ran. {advice}\n", explain::reasons(record.decision))
+        format!("{heading}: {command}\n{}Nothing ran. {advice}\n", explain::reasons(draft.decision))
     };
-    let heading = explain::outcome(record.decision.level);
+    let heading = explain::outcome(draft.decision.level);
     let no_way_around = "Do not look for a way around this; if it is needed, tell the user.";
     let (outcome, status, message) = match (unfound, state) {
-        _ if record.decision.level == Level::Deny => ("denied", Stop::DENIED, explained(heading, no_way_around)),
+        _ if draft.decision.level == Level::Deny => (Outcome::Denied, Stop::DENIED, explained(heading, no_way_around)),
         (Some(error), _) => {
-            let message = format!("{}: {error}\n", explain::shown(&record.argv[0]));
+            let message = format!("{}: {error}\n", explain::shown(&draft.argv[0]));
             match error {
-                real::Error::Missing => ("not-found", Stop::NOT_FOUND, message),
-                real::Error::Loop(_) => ("loop", Stop::GATE_FAILED, message),
+                real::Error::Missing => (Outcome::NotFound, Stop::NOT_FOUND, message),
+                real::Error::Loop(_) => (Outcome::Loop, Stop::GATE_FAILED, message),
             }
         }
         (_, None | Some(RequestState::Granted { .. })) => return None,
         (_, Some(RequestState::Rejected { by, note, .. })) => {
-            let note = Some(note).filter(|note| !note.is_empty());
-            let advice = note.map_or(no_way_around.into(), |note| format!("Their note: {}", explain::shown(note)));
-            ("rejected", Stop::DENIED, explained(&format!("rejected by {}", explain::shown(by)), &advice))
+            let advice =
+                if note.is_empty() { no_way_around.into() } else { format!("Their note: {}", explain::shown(note)) };
+            (Outcome::Rejected, Stop::DENIED, explained(&format!("rejected by {}", explain::shown(by)), &advice))
         }
         (_, Some(RequestState::Pending { id, .. })) => {
             let approve = explain::approve_command(id, settings.server.as_deref());
             let advice = format!(
                 "Ask the user to run `{approve}` in a terminal of their own, then retry this command unchanged."
             );
-            ("unapproved", Stop::NEEDS_APPROVAL, explained(heading, &advice))
+            (Outcome::Unapproved, Stop::NEEDS_APPROVAL, explained(heading, &advice))
         }
         (_, Some(RequestState::Abandoned { .. })) => {
-            ("interrupted", Stop::NEEDS_APPROVAL, "nothing ran: the wait for approval was interrupted\n".into())
+            (Outcome::Interrupted, Stop::NEEDS_APPROVAL, "nothing ran: the wait for approval was interrupted\n".into())
         }
-        (_, Some(RequestState::Failed(error))) => {
-            ("unapproved", Stop::GATE_FAILED, explained(heading, &explain::shown(&format!("Cannot ask: {error}"))))
-        }
+        (_, Some(RequestState::Failed(error))) => (
+            Outcome::Unapproved,
+            Stop::GATE_FAILED,
+            explained(heading, &explain::shown(&format!("Cannot ask: {error}"))),
+        ),
     };
-    Some((outcome, Stop { status, message }))
+    Some(Refusal { outcome, stop: Stop { status, message } })
 }

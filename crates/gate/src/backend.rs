@@ -14,10 +14,10 @@ use std::os::unix::net::UnixStream;
 use std::time::Duration;
 
 use nix::sys::socket::{AddressFamily, SockFlag, SockType, UnixAddr, connect, socket};
-use serde::Serialize;
 use shimgate_audit::Receipt;
 
 use crate::approval::{LocalBackend, Order, Peer, Reply};
+use crate::event::Event;
 use crate::{Settings, to_path};
 
 /// The longest line, in either direction.
@@ -38,6 +38,8 @@ pub enum Error {
     Unreachable(String, io::Error),
     #[error("cannot use the approvals in {0}: {1}")]
     Store(String, io::Error),
+    #[error(transparent)]
+    Json(#[from] serde_json::Error),
     #[error(transparent)]
     Log(#[from] shimgate_audit::AppendError),
     #[error(transparent)]
@@ -70,16 +72,14 @@ impl Backend {
     }
 
     /// Appends to the chain.
-    pub fn record(&self, event: &str, fields: &impl Serialize, is_noteworthy: bool) -> Result<Receipt, Error> {
-        let mut json = Vec::with_capacity(1024);
-        serde_json::to_writer(&mut json, fields).map_err(|error| Error::Refused(error.to_string()))?;
+    pub fn record(&self, event: &Event, is_noteworthy: bool) -> Result<Receipt, Error> {
+        let event = event.encode()?;
         match self {
-            Backend::Local(local, peer) => local.record(peer, event, &json, is_noteworthy),
+            Backend::Local(local, peer) => local.record(peer, &event, is_noteworthy),
             Backend::Remote(socket) => {
                 let verb = if is_noteworthy { "note " } else { "record " };
-                exchange(socket, &[verb.as_bytes(), event.as_bytes(), b" ", &json, b"\n"].concat(), |seq| {
-                    seq.parse().ok().map(Receipt::relayed)
-                })
+                let line = [verb.as_bytes(), event.kind.name().as_bytes(), b" ", &event.fields, b"\n"].concat();
+                exchange(socket, &line, |seq| seq.parse().ok().map(Receipt::relayed))
             }
         }
     }
@@ -88,7 +88,7 @@ impl Backend {
         match self {
             Backend::Local(local, peer) => local.handle(peer, order),
             Backend::Remote(socket) => {
-                let json = serde_json::to_vec(order).map_err(|error| Error::Refused(error.to_string()))?;
+                let json = serde_json::to_vec(order)?;
                 exchange(socket, &[b"order ", &json[..], b"\n"].concat(), |reply| serde_json::from_str(reply).ok())
             }
         }

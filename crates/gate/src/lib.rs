@@ -3,13 +3,15 @@
 //! ```text
 //! Gate::open ──▶ admit (judge, ask, log) ──▶ Admitted::start
 //!                          │    │
-//!                          Backend: an LocalBackend in this process, or in `gatectl serve`
+//!                          Backend: a LocalBackend in this process, or in `gatectl serve`
 //! ```
 
 mod admit;
 pub mod approval;
 pub mod backend;
 mod caller;
+mod draft;
+pub mod event;
 mod exec;
 pub mod explain;
 pub mod handover;
@@ -18,7 +20,6 @@ pub mod limited;
 mod machine;
 pub mod process;
 mod real;
-mod record;
 pub mod snapshot;
 mod stop;
 mod stored;
@@ -32,4 +33,4 @@ pub use machine::{Machine, to_path, to_text};
 pub use real::{Error as RealError, Real, find_real};
 pub use snapshot::{Gate, LogPlace, Settings};
 pub use stop::Stop;
-pub use stored::{Redacted, Text};
+pub use stored::{Text, TextRef};

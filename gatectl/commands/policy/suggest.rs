@@ -10,6 +10,7 @@ use shimgate_control::BUILTIN;
 use shimgate_control::spec::PolicySpec;
 use shimgate_engine::{Action, Call, Decision, Entrance, Layer, judge, pattern, text};
 use shimgate_gate::Machine;
+use shimgate_gate::event::Event;
 use shimgate_gate::explain::{self, shown};
 use toml_edit::Table;
 
@@ -89,10 +90,14 @@ pub fn run(mut args: Args) -> Result<u8> {
     args.logs.extend(args.options.audit_log.clone().filter(|_| args.logs.is_empty()));
     for chain in chains::find(&args.logs, policy_spec.key.is_some())? {
         records::read(chain, |record, _| {
-            if record.event == "call" && record.met_a_rule() && !record.argv().is_empty() {
-                let argv = record.argv();
-                let serial = Some(record.serial.0).filter(|serial| !serial.is_empty());
-                *stopped.entry(Stopped { argv, cwd: record.cwd.0, serial }).or_default() += 1;
+            if let Event::Call(call) = &record.event
+                && call.met_a_rule()
+                && !call.argv.is_empty()
+            {
+                let columns = record.columns();
+                let argv = columns.argv.iter().map(|word| word.to_string()).collect();
+                let serial = (!columns.serial.is_empty()).then(|| columns.serial.to_owned());
+                *stopped.entry(Stopped { argv, cwd: columns.cwd.to_owned(), serial }).or_default() += 1;
             }
             Ok(())
         })?;

@@ -13,6 +13,7 @@ use rmcp::model::{
 };
 use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
+use shimgate_gate::event::Event;
 use tokio::signal::unix::{SignalKind, signal};
 
 use self::jobs::Jobs;
@@ -77,7 +78,7 @@ pub fn run(args: Args) -> Result<u8> {
     run::record(
         &runner.gate.get(),
         &runner.spec,
-        "run",
+        Event::Run,
         "submitted",
         Some(&runner.run),
         &["gatectl".into(), "mcp".into()],

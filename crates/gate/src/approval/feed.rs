@@ -11,6 +11,7 @@ use nix::unistd::Pid;
 use shimgate_audit::private;
 
 use super::store::{is_fresh, touch};
+use crate::event::Encoded;
 
 /// Past this the file starts again.
 const MOST_BYTES: u64 = 2 << 20;
@@ -28,10 +29,9 @@ impl Feed {
         fs::read_dir(self.0.join("watchers")).into_iter().flatten().flatten().any(|file| is_there(&file))
     }
 
-    /// `fields` is a JSON object with at least one key.
-    pub fn add(&self, event: &str, fields: &[u8]) {
+    pub fn add(&self, Encoded { kind, fields }: &Encoded) {
         if fields.len() <= MOST_LINE_BYTES && self.is_watched() {
-            let line = [br#"{"event":""#, event.as_bytes(), b"\",", &fields[1..], b"\n"].concat();
+            let line = [br#"{"event":""#, kind.name().as_bytes(), b"\",", &fields[1..], b"\n"].concat();
             let file = private::open(File::options().append(true), &self.0.join("feed"));
             // The chain has the record, so a failure here costs only a line on the operator's screen.
             let _ = file.and_then(|mut file| {

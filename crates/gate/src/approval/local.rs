@@ -3,8 +3,6 @@
 use std::io;
 use std::sync::Mutex;
 
-use serde::Serialize;
-use serde_json::json;
 use shimgate_audit::{Log, Receipt, Resting, Writer};
 
 use super::feed::Feed;
@@ -14,6 +12,7 @@ use super::salt::Salt;
 use super::store::{Entry, Store, now};
 use super::{Answer, Ask, GRANT_SECONDS, Grant, Order, Reply, Request, RequestState, Summary, Uses};
 use crate::backend::Error;
+use crate::event::{self, AnswerKind, Encoded, Event, Removal};
 use crate::{LogPlace, explain, to_path};
 
 /// For each account. One more pushes the oldest out.
@@ -64,21 +63,20 @@ impl LocalBackend {
         Feed(to_path(&self.dir))
     }
 
-    /// `fields` is a JSON object with at least one key.
-    pub fn record(&self, peer: &Peer, event: &str, fields: &[u8], is_noteworthy: bool) -> Result<Receipt, Error> {
+    pub fn record(&self, peer: &Peer, event: &Encoded, is_noteworthy: bool) -> Result<Receipt, Error> {
         let log = open(self.log.as_ref())?;
         // The threads of a lasting backend take turns here, which is cheaper than at the file's lock.
         let mut resting = self.resting.as_ref().and_then(|resting| resting.lock().ok());
         let rested = resting.as_mut().and_then(|resting| resting.take());
         let resumed = rested.map_or(Ok(None), |rested| rested.resume(&log))?;
         let mut writer = resumed.map_or_else(|| log.lock(), Ok)?;
-        let receipt = append(&mut writer, peer, event, fields)?;
+        let receipt = append(&mut writer, peer, event)?;
         match resting {
             Some(mut resting) => *resting = writer.rest(),
             None => drop(writer),
         }
         if is_noteworthy {
-            self.feed().add(event, fields);
+            self.feed().add(event);
         }
         Ok(receipt)
     }
@@ -112,12 +110,13 @@ fn open(log: Option<&LogPlace>) -> Result<Log, Error> {
     Ok(log.ok_or_else(|| Error::Refused("there is no log to write to".into()))?.open()?)
 }
 
-fn append(writer: &mut Writer, peer: &Peer, event: &str, fields: &[u8]) -> Result<Receipt, Error> {
+fn append(writer: &mut Writer, peer: &Peer, event: &Encoded) -> Result<Receipt, Error> {
+    let fields = &event.fields;
     if !peer.is_verified {
-        return Ok(writer.append(event, fields)?);
+        return Ok(writer.append(event.kind.name(), fields)?);
     }
     let stamp = format!(r#","peer":{{"uid":{},"pid":{}}}}}"#, peer.uid, peer.pid);
-    Ok(writer.append(event, &[&fields[..fields.len() - 1], stamp.as_bytes()].concat())?)
+    Ok(writer.append(event.kind.name(), &[&fields[..fields.len() - 1], stamp.as_bytes()].concat())?)
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -140,16 +139,19 @@ struct Session<'s> {
 }
 
 impl Session<'_> {
-    fn note(&self, entry: &Entry, event: &str, fields: &impl Serialize) -> Result<(), Failure> {
+    fn note(&self, entry: &Entry, event: &Event) -> Result<(), Failure> {
         let log = entry.log.as_ref().or(self.local.log.as_ref());
-        let fields = serde_json::to_vec(fields).map_err(io::Error::from)?;
-        Ok(append(&mut open(log)?.lock().map_err(Error::from)?, self.peer, event, &fields).map(drop)?)
+        let event = event.encode().map_err(io::Error::from)?;
+        Ok(append(&mut open(log)?.lock().map_err(Error::from)?, self.peer, &event).map(drop)?)
     }
 
     /// Logs that an entry ends, and removes it.
-    fn end(&self, entry: &Entry, event: &str, by: Option<&str>) -> Result<(), Failure> {
+    fn end(&self, entry: &Entry, by: Option<&str>) -> Result<(), Failure> {
         let argv = entry.logged.clone().or_else(|| Some(self.store.request(entry)?.argv)).unwrap_or_default();
-        let noted = self.note(entry, event, &json!({"request": entry.summary.id, "argv": argv, "by": by}));
+        let noted = {
+            let removal = Removal { request: entry.summary.id.clone(), argv, by: by.map(str::to_owned) };
+            self.note(entry, &if by.is_some() { Event::Revoke(removal) } else { Event::Withdraw(removal) })
+        };
         // Taking something away is safe with no record, and a log that is gone must not make it last for ever.
         self.store.remove(entry)?;
         if by.is_some() { noted } else { Ok(()) }
@@ -158,7 +160,7 @@ impl Session<'_> {
     fn unless_lapsed(&self, entry: Entry) -> Result<Option<Entry>, Failure> {
         match self.store.has_lapsed(&entry) {
             false => return Ok(Some(entry)),
-            true if entry.is_pending() => self.end(&entry, "withdraw", None)?,
+            true if entry.is_pending() => self.end(&entry, None)?,
             true => self.store.remove(&entry)?,
         }
         Ok(None)
@@ -244,7 +246,7 @@ impl Session<'_> {
         }
         let mut own = self.current("")?;
         own.retain(|entry| entry.is_pending() && entry.summary.uid == self.peer.uid);
-        own.iter().rev().skip(MOST_PENDING - 1).try_for_each(|oldest| self.end(oldest, "withdraw", None))?;
+        own.iter().rev().skip(MOST_PENDING - 1).try_for_each(|oldest| self.end(oldest, None))?;
 
         let summary = Summary {
             id,
@@ -264,7 +266,7 @@ impl Session<'_> {
         let logged = ask.logged.clone().map(|logged| Request { id, uid, user, ..logged });
         let argv = logged.as_ref().map(|logged| logged.argv.clone());
         let entry = Entry { key, summary, log, is_kept: false, rejection: None, passes: None, logged: argv };
-        self.note(&entry, "request", logged.as_ref().unwrap_or(&request))?;
+        self.note(&entry, &Event::Request(logged.unwrap_or_else(|| request.clone())))?;
         self.store.put_request(&entry, &request)?;
         self.store.put(&entry)?;
         Ok(entry)
@@ -292,17 +294,24 @@ impl Session<'_> {
             Answer::While(_) | Answer::Always if request.is_typed() => {
                 return refused("a typed approval is for one use: it needs its challenge each time".into());
             }
-            Answer::Once(seconds) => ("once", *seconds, None),
-            Answer::While(seconds) => ("while", *seconds, None),
-            Answer::Always => ("always", GRANT_SECONDS, None),
-            Answer::Reject(note) => ("reject", GRANT_SECONDS, Some(note)),
+            Answer::Once(seconds) => (AnswerKind::Once, *seconds, None),
+            Answer::While(seconds) => (AnswerKind::While, *seconds, None),
+            Answer::Always => (AnswerKind::Always, GRANT_SECONDS, None),
+            Answer::Reject(note) => (AnswerKind::Reject, GRANT_SECONDS, Some(note)),
         };
         entry.summary.since = now();
         entry.summary.until = now() + i64::from(seconds) * 1000;
         let lasts = note.is_none().then_some(seconds);
         let argv = entry.logged.as_ref().unwrap_or(&request.argv);
-        let fields = json!({"request": id, "argv": argv, "answer": name, "by": by, "seconds": lasts, "note": note});
-        self.note(&entry, "answer", &fields)?;
+        let fields = event::Answer {
+            request: id.into(),
+            argv: argv.clone(),
+            answer: name.into(),
+            by: by.clone(),
+            seconds: lasts,
+            note: note.cloned(),
+        };
+        self.note(&entry, &Event::Answer(fields))?;
         let uses = if matches!(answer, Answer::While(_)) { Uses::Any } else { Uses::Once };
         match note {
             Some(note) => entry.rejection = Some((by, note.clone())),
@@ -318,6 +327,6 @@ impl Session<'_> {
         if grants.is_empty() {
             return refused(format!("there is no grant {}; see `gatectl grants`", explain::shown(id)));
         }
-        grants.iter().try_for_each(|entry| self.end(entry, "revoke", Some(&self.peer.name))).map(|()| Reply::Done)
+        grants.iter().try_for_each(|entry| self.end(entry, Some(&self.peer.name))).map(|()| Reply::Done)
     }
 }

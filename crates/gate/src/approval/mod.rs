@@ -108,6 +108,13 @@ pub enum RequestState {
 }
 
 impl RequestState {
+    pub(crate) fn approver(&self) -> Option<&str> {
+        match self {
+            RequestState::Granted { by, .. } => Some(by),
+            _ => None,
+        }
+    }
+
     pub(crate) fn id(&self) -> Option<&str> {
         match self {
             RequestState::Granted { id, .. }

@@ -7,7 +7,7 @@ use shimgate_engine::policy::{Place, Places};
 use shimgate_engine::{Action, Call, Layer, Level, Part, Rulebook, text};
 
 use super::Ask;
-use crate::record::CallRecord;
+use crate::draft::Draft;
 use crate::{Gate, Text, process, to_text};
 
 /// Commands of one wrapper that a request lists. Past it, the wrapper's approval covers none of them.
@@ -75,9 +75,9 @@ fn without_temp(text: &str, places: &Places) -> String {
     text.split_inclusive(ends_path).map(mask).collect()
 }
 
-fn describe(gate: &Gate, record: &CallRecord, parts: &[Part], redactor: &Redactor) -> Request {
-    let decision = record.decision;
-    let reason = &record.decision.reasons[0];
+fn describe(gate: &Gate, draft: &Draft, parts: &[Part], redactor: &Redactor) -> Request {
+    let decision = draft.decision;
+    let reason = &draft.decision.reasons[0];
     let redacted = |text: &str| Text(redactor.apply(text).into_owned());
     let exact = |text: &str| Text(text.to_owned());
     let effect = |view: &shimgate_engine::EffectView| Effect {
@@ -92,8 +92,8 @@ fn describe(gate: &Gate, record: &CallRecord, parts: &[Part], redactor: &Redacto
     };
     Request {
         id: String::new(),
-        argv: record.argv.iter().map(|word| redacted(word)).collect(),
-        cwd: exact(record.cwd.unwrap_or_default()),
+        argv: draft.argv.iter().map(|word| redacted(word)).collect(),
+        cwd: exact(draft.cwd.unwrap_or_default()),
         confirm: decision.level.confirm().into(),
         risk: decision.risk,
         understood: decision.understood,
@@ -105,36 +105,36 @@ fn describe(gate: &Gate, record: &CallRecord, parts: &[Part], redactor: &Redacto
         device_string: decision.device.as_ref().map(|device| redacted(&device.string)),
         serial: decision.serial.as_deref().map(exact),
         gate: Text(to_text(&gate.dir)),
-        uid: record.user.0,
-        user: record.user.1.map(str::to_owned),
-        run: record.run.map(exact),
+        uid: draft.uid,
+        user: draft.user.map(str::to_owned),
+        run: draft.run.map(exact),
     }
 }
 
-pub(crate) fn ask(gate: &Gate, book: &Rulebook, call: Call, record: &CallRecord) -> Ask {
+pub(crate) fn ask(gate: &Gate, book: &Rulebook, call: Call, draft: &Draft) -> Ask {
     let places = &book.policy.places;
-    let decision = record.decision;
+    let decision = draft.decision;
     let parts = if decision.parts.len() > MOST_COMMANDS { &[][..] } else { &decision.parts };
-    let for_operator = Redactor::for_operator(record.argv, &decision.secrets).showing(&decision.command_words);
-    let request = describe(gate, record, parts, &for_operator);
-    let logged = describe(gate, record, parts, &Redactor::new(record.argv, &decision.secrets));
+    let for_operator = Redactor::for_operator(draft.argv, &decision.secrets).showing(&decision.command_words);
+    let request = describe(gate, draft, parts, &for_operator);
+    let logged = describe(gate, draft, parts, &Redactor::new(draft.argv, &decision.secrets));
     let logged = (logged != request).then_some(logged);
 
-    let mut argv = text::quote_all(record.argv);
+    let mut argv = text::quote_all(draft.argv);
     let serial = decision.serial.as_deref().unwrap_or_default();
-    if gate.settings.has_agent && book.programs().is_shell(&record.argv[0]) && !parts.is_empty() {
+    if gate.settings.has_agent && book.programs().is_shell(&draft.argv[0]) && !parts.is_empty() {
         let exact = parts.iter().filter(|part| !part.is_shell).flat_map(|part| part.words.iter().flatten());
         argv = text::quote_all(&Vec::from_iter(
-            record.argv.iter().map(|word| without_temp(word, places)).chain(exact.cloned()),
+            draft.argv.iter().map(|word| without_temp(word, places)).chain(exact.cloned()),
         ));
     }
     let stakes = Vec::from_iter(decision.stakes());
     let effects = stakes
         .iter()
         .flat_map(|stake| [stake.effect.name(), stake.level.name(), stake.target.as_deref().unwrap_or_default()]);
-    let digest = hash([&argv, &request.cwd.0, &request.gate.0, record.policy, serial].into_iter().chain(effects));
+    let digest = hash([&argv, &request.cwd.0, &request.gate.0, draft.policy, serial].into_iter().chain(effects));
     let is_hook = matches!(call.action, Action::Shell(_));
-    let mut lineage = process::lineage(record.pid);
+    let mut lineage = process::lineage(draft.pid);
     // With no `/proc` there is no holder, and the parts would pass for a hook's.
     let holder = lineage.first().copied().filter(|_| !is_hook);
     let parts = parts.iter().filter(|_| is_hook || holder.is_some());

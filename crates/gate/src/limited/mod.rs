@@ -10,13 +10,12 @@ use std::time::{Duration, Instant};
 use nix::errno::Errno;
 use nix::sys::signal::{SigSet, Signal, kill, killpg};
 use nix::unistd::Pid;
-use serde::Serialize;
 
 use self::stream::Stream;
 use crate::backend::Backend;
+use crate::event::{CallResult, Event};
 use crate::process::{self, Process};
-use crate::stored::Exact;
-use crate::{Admitted, Caller, Gate, Settings, Stop, ThisProcess, explain, sys, to_path};
+use crate::{Admitted, Caller, Gate, Settings, Stop, Text, ThisProcess, explain, sys, to_path};
 
 /// From SIGTERM to SIGKILL.
 const GRACE: Duration = Duration::from_secs(1);
@@ -48,7 +47,8 @@ impl Limits {
     }
 }
 
-pub struct Outcome {
+/// How a command that the gate waited for ended.
+pub struct Finished {
     pub status: ExitStatus,
     /// Standard output and standard error, if they were captured.
     pub output: [Vec<u8>; 2],
@@ -57,7 +57,7 @@ pub struct Outcome {
     pub duration: Duration,
 }
 
-impl Outcome {
+impl Finished {
     /// A line for each limit that it met.
     pub fn notes(&self, limits: Limits) -> Vec<String> {
         let time = limits.time.filter(|_| self.timed_out);
@@ -74,7 +74,7 @@ pub fn submit(
     cwd: &str,
     (limits, captures): (Limits, bool),
     caller: &dyn Caller,
-) -> Result<Outcome, Stop> {
+) -> Result<Finished, Stop> {
     if !to_path(cwd).is_dir() {
         return Err(Stop {
             status: Stop::NOT_FOUND,
@@ -86,9 +86,9 @@ pub fn submit(
     sys::tie(command.process_group(0), Vec::new());
     caller.interruption();
     let running = Running::start(&admitted, command, true)?;
-    let outcome = running.finish(limits, captures, &mut |_| caller.interruption().is_some());
-    record(gate, &admitted, &outcome, caller);
-    Ok(outcome)
+    let finished = running.finish(limits, captures, &mut |_| caller.interruption().is_some());
+    record(gate, &admitted, &finished, caller);
+    Ok(finished)
 }
 
 /// Runs a tool that was called through a link, passes signals on to it, and ends as it does.
@@ -112,35 +112,24 @@ pub(crate) fn stand_in_for(gate: &Gate, admitted: Admitted, limits: Limits) -> R
         }
         false
     };
-    let outcome = Running::start(&admitted, command, false)?.finish(limits, false, &mut pass_on);
-    record(gate, &admitted, &outcome, &caller);
-    outcome.notes(limits).iter().for_each(|note| caller.tell(note));
-    if outcome.timed_out { std::process::exit(Stop::TIMED_OUT.into()) } else { process::end_as(outcome.status) }
+    let finished = Running::start(&admitted, command, false)?.finish(limits, false, &mut pass_on);
+    record(gate, &admitted, &finished, &caller);
+    finished.notes(limits).iter().for_each(|note| caller.tell(note));
+    if finished.timed_out { std::process::exit(Stop::TIMED_OUT.into()) } else { process::end_as(finished.status) }
 }
 
-#[derive(Serialize)]
-struct ResultRecord<'r> {
-    call: u64,
-    real: Exact<'r>,
-    status: Option<i32>,
-    signal: Option<i32>,
-    timed_out: bool,
-    truncated: bool,
-    duration_ms: u128,
-}
-
-fn record(gate: &Gate, admitted: &Admitted, outcome: &Outcome, caller: &dyn Caller) {
-    let fields = ResultRecord {
+fn record(gate: &Gate, admitted: &Admitted, finished: &Finished, caller: &dyn Caller) {
+    let fields = CallResult {
         call: admitted.receipt.seq(),
-        real: Exact(&admitted.program),
-        status: outcome.status.code(),
-        signal: outcome.status.signal(),
-        timed_out: outcome.timed_out,
-        truncated: outcome.truncated,
-        duration_ms: outcome.duration.as_millis(),
+        real: Text(admitted.program.clone()),
+        status: finished.status.code(),
+        signal: finished.status.signal(),
+        timed_out: finished.timed_out,
+        truncated: finished.truncated,
+        duration_ms: finished.duration.as_millis() as u64,
     };
     // Under a supervisor the log may be out of this process's reach by design.
-    if let Err(error) = Backend::of(&gate.settings).record("result", &fields, outcome.timed_out)
+    if let Err(error) = Backend::of(&gate.settings).record(&Event::Result(fields), finished.timed_out)
         && !gate.settings.is_supervised
     {
         caller.tell(&format!("the command ran, but its result was not logged: {error}"));
@@ -179,7 +168,7 @@ impl Running {
     }
 
     /// `must_end` is asked at every turn.
-    fn finish(mut self, limits: Limits, captures: bool, must_end: &mut dyn FnMut(Pid) -> bool) -> Outcome {
+    fn finish(mut self, limits: Limits, captures: bool, must_end: &mut dyn FnMut(Pid) -> bool) -> Finished {
         let started = Instant::now();
         let mut tick = Duration::from_micros(200);
         let mut streams = Stream::pair(&mut self.child, limits.bytes.unwrap_or(u64::MAX), captures);
@@ -216,6 +205,6 @@ impl Running {
             stream::pump(&mut streams, Duration::from_millis(10));
         }
         let truncated = streams.iter().any(Stream::has_lost_bytes);
-        Outcome { status, output: streams.map(Stream::into_captured), truncated, timed_out, duration }
+        Finished { status, output: streams.map(Stream::into_captured), truncated, timed_out, duration }
     }
 }
