@@ -5,12 +5,9 @@ mod approval;
 mod chains;
 mod commands;
 mod hook;
-mod launch;
 mod log;
 mod records;
 mod submit;
-#[cfg_attr(not(target_os = "linux"), path = "supervise/elsewhere.rs")]
-mod supervise;
 mod times;
 mod ui;
 mod verify;

@@ -7,12 +7,12 @@ use anyhow::{Result, ensure};
 use shimgate_control::BUILD;
 use shimgate_control::disk::files;
 use shimgate_control::gates::{links, registry, sdk, unused};
+use shimgate_control::runs::Opening;
 use shimgate_control::spec::{GateSpec, Homes, untrusted_warning};
 use shimgate_engine::text::quote;
 use shimgate_gate::{Gate, layout, to_path, to_text};
 
 use crate::commands::options::GateArgs;
-use crate::commands::run;
 use crate::ui::exit;
 use crate::ui::output::warn;
 
@@ -42,10 +42,10 @@ pub fn run(args: Args) -> Result<u8> {
     if let Err(error) = registry::register(&spec.policy_spec.homes, &dir) {
         warn(format!("{error:#}; name this gate when you run `gatectl sync`"));
     }
-    run::warn_of_no_workspace(&spec);
+    spec.policy_spec.workspace_warning().iter().for_each(warn);
     let gate = Gate::open(&dir, BUILD)?;
     if !spec.except.is_empty() {
-        run::record(&gate, &spec, shimgate_gate::event::Event::Init, "path", None, &[])?;
+        Opening::Init.record(&gate, &spec)?;
     }
     let is_installed = |name: &String| {
         gate.settings.pinned.iter().any(|(own, _)| own == name)

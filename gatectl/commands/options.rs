@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use shimgate_control::disk::files::absolute;
+use shimgate_control::runs::Enforcement;
 use shimgate_control::spec::{GateOptions, GateSpec, PolicyOptions, PolicySpec};
 use shimgate_gate::layout;
 
@@ -111,5 +112,32 @@ fn tool_name(name: &str) -> Result<String, &'static str> {
         Err("give a tool's name, without a directory")
     } else {
         Ok(name.into())
+    }
+}
+
+#[derive(clap::Args)]
+pub struct EnforcementArgs {
+    /// Judge every exec of the process tree, by whatever path [default for a known agent]
+    #[arg(long, conflicts_with = "ask_here")]
+    supervise: bool,
+    /// Only judge calls by name, even for a known agent
+    #[arg(long, conflicts_with_all = ["supervise", "confine"])]
+    no_supervise: bool,
+    /// Supervise, and let the kernel refuse writes that policy does not allow
+    #[arg(long, conflicts_with = "ask_here")]
+    confine: bool,
+}
+
+impl EnforcementArgs {
+    pub fn asked(&self) -> Option<Enforcement> {
+        if self.confine {
+            Some(Enforcement::Confined)
+        } else if self.supervise {
+            Some(Enforcement::Supervised)
+        } else if self.no_supervise {
+            Some(Enforcement::Path)
+        } else {
+            None
+        }
     }
 }

@@ -120,6 +120,7 @@ impl Builtin {
             files(&policies.join("presets"))?.iter().map(|file| preset(file, &risk)).collect::<Result<Vec<_>, _>>()?;
         table.insert(PRESETS, &presets);
         table.insert(agents::KEY, &agents::read(&policies.join("agents"))?);
+        crate::setup::add_to(&mut table, policies)?;
 
         let mut examples = Vec::new();
         let mut without_examples = Vec::new();

@@ -14,6 +14,7 @@ mod grammar;
 mod layer;
 mod rule;
 mod sample;
+mod setup;
 mod source;
 mod stack;
 
@@ -21,5 +22,6 @@ pub use agents::{Agent, Daemon, Elsewhere, Hook, Moves, NewPlace};
 pub use builtin::{Builtin, preset_names, tool_caches, tool_names};
 pub use layer::json_schema;
 pub use sample::Sample;
+pub use setup::{Setup, setup, supervision};
 pub use source::{Error, Source};
 pub use stack::{Compiled, LayerFile, Origin, Setting, compile};

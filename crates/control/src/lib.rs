@@ -5,6 +5,7 @@
 pub mod agents;
 pub mod disk;
 pub mod gates;
+pub mod runs;
 pub mod spec;
 
 use shimgate_engine::table::Table;

@@ -13,12 +13,12 @@ use anyhow::Result;
 use serde::Serialize;
 use shimgate_control::disk::files;
 use shimgate_control::gates::registry;
+use shimgate_control::runs::Enforcement;
 use shimgate_control::spec::GateSpec;
 use shimgate_engine::text::printable;
 
 use self::canary::Subject;
-use crate::commands::options::GateArgs;
-use crate::commands::run::EnforcementOptions;
+use crate::commands::options::{EnforcementArgs, GateArgs};
 use crate::ui::exit;
 use crate::ui::output::print_json;
 
@@ -28,10 +28,10 @@ pub struct Args {
     #[arg(long)]
     json: bool,
     /// A gate of `gatectl init` [default: the gate that this runs in, else what `gatectl run` makes of the options]
-    #[arg(conflicts_with_all = ["EnforcementOptions", "PolicyArgs", "tools", "except"])]
+    #[arg(conflicts_with_all = ["EnforcementArgs", "PolicyArgs", "tools", "except"])]
     dir: Option<PathBuf>,
     #[command(flatten)]
-    levels: EnforcementOptions,
+    enforcement: EnforcementArgs,
     #[command(flatten)]
     options: GateArgs,
 }
@@ -74,7 +74,7 @@ pub fn run(args: Args) -> Result<u8> {
             (None, Some(dir)) => (GateSpec::read(&dir)?, Subject::Enclosing(dir)),
             (None, None) => {
                 let mut spec = args.options.spec()?;
-                spec.is_supervised = args.levels.is_supervised(&spec);
+                spec.is_supervised = args.enforcement.asked().unwrap_or(Enforcement::default_for(&spec)).supervises();
                 (spec, Subject::Run(options))
             }
         };

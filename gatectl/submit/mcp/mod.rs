@@ -13,13 +13,12 @@ use rmcp::model::{
 };
 use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
-use shimgate_gate::event::Event;
+use shimgate_control::runs::Opening;
 use tokio::signal::unix::{SignalKind, signal};
 
 use self::jobs::Jobs;
 use super::steps::Source;
 use super::{Options, Runner};
-use crate::commands::run;
 use crate::exit;
 
 /// All of it goes into a model's context.
@@ -75,14 +74,8 @@ impl ServerHandler for Server {
 
 pub fn run(args: Args) -> Result<u8> {
     let runner = Runner::new(args.options, shimgate_engine::Entrance::Mcp, DEFAULT_BYTES)?;
-    run::record(
-        &runner.gate.get(),
-        &runner.spec,
-        Event::Run,
-        "submitted",
-        Some(&runner.run),
-        &["gatectl".into(), "mcp".into()],
-    )?;
+    let argv = ["gatectl".into(), "mcp".into()];
+    Opening::Server { id: &runner.run, argv: &argv }.record(&runner.gate.get(), &runner.spec)?;
     let server = Server { runner: Arc::new(runner), jobs: Arc::default(), source: args.source };
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let served = runtime.block_on(async {

@@ -12,23 +12,22 @@ use shimgate_engine::{Layer, path, pattern};
 
 pub use self::elsewhere::{Daemon, Elsewhere};
 pub use self::moves::{Moves, NewPlace};
+use crate::setup::setup;
 use crate::source::{Error, Source, unknown};
 use crate::stack::LayerFile;
 
 pub(crate) const KEY: &str = "agents";
-/// Programs whose first operand is the agent.
-const STARTERS: [&str; 5] = ["npx", "bunx", "pnpx", "node", "bun"];
 
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Agent {
     #[serde(default)]
     pub name: String,
-    /// Patterns for the names that it is started by, and is known by.
+    /// These patterns match the names that it is started by, and is known by.
     names: Vec<String>,
-    /// What it writes to itself, which `--confine` leaves open.
+    /// It writes to these by itself, so `--confine` leaves them open.
     pub state: Vec<String>,
-    /// Those of its directories that hold nothing to lose, and so count as temp.
+    /// These of its directories hold nothing to lose, and so count as temp.
     #[serde(default)]
     pub scratch: Vec<String>,
     /// Its files of credentials. `paths.toml` lists their usual places, and these follow a move.
@@ -46,8 +45,9 @@ pub struct Agent {
     /// The names that it runs its own file under, and the tool that it then is.
     #[serde(default)]
     pub built_in: BTreeMap<String, String>,
-    /// What to know at PATH level, and when confined.
+    /// The operator is told this when only calls by name are gated.
     pub path_note: Option<String>,
+    /// The operator is told this under `--confine`.
     pub confine_note: Option<String>,
     pub hook: Option<Hook>,
     #[serde(default)]
@@ -68,7 +68,7 @@ pub struct Hook {
     pub directory: Vec<String>,
     /// The variable that names the directory that the agent was started in. Without one, the hook starts there.
     pub project: Option<String>,
-    /// In the agent's own unit.
+    /// The timeout is in the agent's own unit.
     pub timeout: u32,
     /// The reply that blocks a command, with `"REASON"` for the message.
     pub deny: String,
@@ -91,8 +91,8 @@ pub(crate) fn read(directory: &Path) -> Result<Vec<Agent>, Error> {
 }
 
 /// Where the program is in `argv`, past any starter such as `npx`.
-fn program_at(argv: &[String]) -> Option<usize> {
-    if STARTERS.contains(&path::name(&argv[0])) {
+fn program_at(catalog: Table, argv: &[String]) -> Option<usize> {
+    if setup(catalog).agent_starters.iter().any(|starter| starter == path::name(&argv[0])) {
         (1..argv.len()).find(|&at| !argv[at].starts_with('-'))
     } else {
         Some(0)
@@ -105,7 +105,7 @@ impl Agent {
     }
 
     fn is_called(&self, word: &str) -> bool {
-        self.names.iter().any(|own| pattern::matches(own, word) || pattern::matches(own, path::name(word)))
+        self.names.iter().any(|name| pattern::matches(name, word) || pattern::matches(name, path::name(word)))
     }
 
     pub fn named(catalog: Table, name: &str) -> Result<Agent, String> {
@@ -116,13 +116,13 @@ impl Agent {
     }
 
     pub fn started_by(catalog: Table, argv: &[String]) -> Option<Agent> {
-        let program = &argv[program_at(argv)?];
+        let program = &argv[program_at(catalog, argv)?];
         Agent::all(catalog).into_iter().find(|agent| agent.is_called(program))
     }
 
     /// The argument of `argv`, which starts this agent, that would have its commands run outside its run.
-    pub fn sent_elsewhere_by(&self, argv: &[String]) -> Option<(&str, &Elsewhere)> {
-        let given = &argv[program_at(argv)? + 1..];
+    pub fn sent_elsewhere_by(&self, catalog: Table, argv: &[String]) -> Option<(&str, &Elsewhere)> {
+        let given = &argv[program_at(catalog, argv)? + 1..];
         self.elsewhere.iter().find_map(|way| Some((way.find(given, &self.naming_options)?, way)))
     }
 
@@ -150,11 +150,11 @@ impl Agent {
 
     /// One of a profile's paths, with `~` and `{uid}` spelled out.
     pub fn fill(path: &str, home: &str) -> String {
-        path.replace("{uid}", &nix::unistd::getuid().to_string()).replacen(
-            '~',
-            home,
-            usize::from(path.starts_with('~')),
-        )
+        let path = path.replace("{uid}", &nix::unistd::getuid().to_string());
+        match path.strip_prefix('~') {
+            Some(rest) => format!("{home}{rest}"),
+            None => path,
+        }
     }
 
     pub fn layer(&self) -> LayerFile {

@@ -22,7 +22,7 @@ fn names_server(daemon: &Daemon) -> bool {
 pub fn check_start(profile: Option<&Agent>, argv: &[String]) -> Result<()> {
     let started = Agent::started_by(BUILTIN, argv);
     if let Some(agent) = &started
-        && let Some((argument, way)) = agent.sent_elsewhere_by(argv)
+        && let Some((argument, way)) = agent.sent_elsewhere_by(BUILTIN, argv)
     {
         bail!("the commands of `{} {argument}` cannot be gated: {}. {}", agent.name, way.because, way.instead);
     }

@@ -103,6 +103,21 @@ impl PolicySpec {
         Ok(Some(agent.moved(&self.moves)))
     }
 
+    /// Says so if there is no workspace.
+    pub fn workspace_warning(&self) -> Option<String> {
+        let warning = "there is no workspace, since the home directory and `/` never are one by default; start in a \
+                       project, or give --workspace";
+        self.workspaces.is_empty().then(|| warning.to_owned())
+    }
+
+    /// Says where the log is, for a person to read.
+    pub fn log_place(&self) -> String {
+        match &self.server {
+            Some(socket) => format!("held by {socket}"),
+            None => self.log.clone(),
+        }
+    }
+
     pub fn user_policy(&self) -> String {
         self.policy.clone().unwrap_or_else(|| self.homes.user_policy())
     }

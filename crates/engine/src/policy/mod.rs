@@ -3,9 +3,15 @@
 use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
 
+mod capabilities;
+mod execs;
 mod programs;
+mod supervision;
 
+pub use self::capabilities::{Capabilities, Mask, Unconfinable};
+pub use self::execs::{ExecRules, Identity, Parent, Program, is_plain_tool};
 pub use self::programs::{ForbiddenOptions, Programs};
+pub use self::supervision::Supervision;
 use crate::catalog::Side;
 use crate::effect::{Effect, Layer, Level, Mark, Marks, named};
 use crate::model::Entrance;

@@ -10,7 +10,7 @@ use nix::sys::memfd::{MFdFlags, memfd_create};
 use shimgate_gate::sys::seccomp::{self, Listener, Notice};
 use shimgate_gate::sys::steer;
 
-use super::target::Target;
+use super::Target;
 
 pub const STANDARD_ERROR: RawFd = 2;
 

@@ -12,7 +12,7 @@ use shimgate_gate::Approval;
 /// A process that execs the same command again this soon has come from a link or through a wrapper, or is searching
 /// PATH on after a refusal.
 const SAME_CALL: Duration = Duration::from_secs(5);
-/// Far fewer than there are process ids, so that a new process is not taken for an old one.
+/// A generation holds far fewer calls than there are process ids, so that a new process is not taken for an old one.
 const GENERATION: usize = 512;
 
 #[derive(Clone)]
@@ -28,23 +28,31 @@ pub struct Admission {
 #[derive(Clone)]
 pub enum Answer {
     Admitted(Admission),
-    /// With the status that a link exits with.
+    /// This holds the status that a link exits with.
     Refused(u8),
 }
 
 /// A process, and a hash of its command's name, arguments and directory.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub struct Key(u32, u64);
+pub struct Key {
+    pid: u32,
+    command: u64,
+}
+
+struct Remembered {
+    when: Instant,
+    answer: Answer,
+}
 
 #[derive(Default)]
 struct Generations {
-    newer: HashMap<Key, (Instant, Answer)>,
-    older: HashMap<Key, (Instant, Answer)>,
+    newer: HashMap<Key, Remembered>,
+    older: HashMap<Key, Remembered>,
 }
 
 impl Generations {
     fn get(&mut self, key: Key) -> Option<&mut Answer> {
-        let (when, answer) = self.newer.get_mut(&key).or(self.older.get_mut(&key))?;
+        let Remembered { when, answer } = self.newer.get_mut(&key).or(self.older.get_mut(&key))?;
         (when.elapsed() < SAME_CALL).then_some(answer)
     }
 }
@@ -61,7 +69,7 @@ impl Recent {
     }
 
     pub fn key(&self, pid: u32, argv: &[String], cwd: Option<&str>) -> Key {
-        Key(pid, self.hasher.hash_one((name(&argv[0]), &argv[1..], cwd)))
+        Key { pid, command: self.hasher.hash_one((name(&argv[0]), &argv[1..], cwd)) }
     }
 
     pub fn remember(&self, key: Key, answer: Answer) {
@@ -69,7 +77,7 @@ impl Recent {
         if calls.newer.len() >= GENERATION {
             calls.older = std::mem::take(&mut calls.newer);
         }
-        calls.newer.insert(key, (Instant::now(), answer));
+        calls.newer.insert(key, Remembered { when: Instant::now(), answer });
     }
 
     pub fn recall(&self, key: Key) -> Option<Answer> {
@@ -81,9 +89,10 @@ impl Recent {
         let mut calls = self.calls();
         let Answer::Admitted(admission) = calls.get(key)? else { return None };
         let is_due = admission.is_due && lexical(&admission.program) == lexical(program);
-        is_due.then(|| {
-            admission.is_due = false;
-            admission.clone()
-        })
+        if !is_due {
+            return None;
+        }
+        admission.is_due = false;
+        Some(admission.clone())
     }
 }

@@ -1,5 +1,9 @@
 //! A process that is held at an exec, as seen from outside.
 
+mod memory;
+mod program;
+pub mod tell;
+
 use std::borrow::Cow;
 use std::cell::{OnceCell, RefCell};
 use std::fs;
@@ -9,11 +13,12 @@ use std::sync::LazyLock;
 use nix::sys::uio::{RemoteIoVec, process_vm_writev};
 use nix::unistd::Pid;
 use shimgate_engine::path::is_within;
+use shimgate_engine::policy::Parent;
 use shimgate_engine::{Entry, World, text};
 use shimgate_gate::sys::seccomp::{self, Listener, Notice, Place};
 use shimgate_gate::{Machine, process, to_path, to_text};
 
-use super::memory::Memory;
+pub use self::memory::Memory;
 
 /// How many look-ups are kept: enough for those that find the program, which judging makes again.
 const MOST_SEEN: usize = 32;
@@ -23,30 +28,35 @@ const MOST_SEEN: usize = 32;
 enum View {
     Ours,
     /// It has mounts of its own, as in an agent's sandbox.
-    Own,
+    Remounted,
     /// Under `chroot` its directory is shown by our path and its words are its own, so ours is all there is to go by.
     Unknown,
 }
 
 pub struct Target {
     pub pid: u32,
-    /// Absent once the exec has happened, when `/proc` shows the new program.
+    /// The notice is absent once the exec has happened, when `/proc` shows the new program.
     notice: Option<Notice>,
     pub memory: Memory,
-    /// As `NAME=value`.
+    /// Each variable is kept as `NAME=value`.
     variables: OnceCell<Vec<String>>,
     cwd: OnceCell<Option<String>>,
     view: OnceCell<View>,
-    /// Each path, what is there, and whether that is a program.
-    seen: RefCell<Vec<(String, Entry, bool)>>,
+    seen: RefCell<Vec<LookUp>>,
+}
+
+/// What was found at a path.
+struct LookUp {
+    path: String,
+    entry: Entry,
+    is_program: bool,
 }
 
 impl Target {
     pub fn new(listener: &Listener, pid: u32, notice: Option<Notice>) -> Target {
         let memory = Memory::of(pid, notice.as_ref());
-        let (variables, cwd, seen) = Default::default();
         let view = if listener.has_remounted() { OnceCell::new() } else { View::Ours.into() };
-        Target { pid, notice, memory, variables, cwd, view, seen }
+        Target { pid, notice, memory, variables: OnceCell::new(), cwd: OnceCell::new(), view, seen: RefCell::default() }
     }
 
     pub fn is_held(&self) -> bool {
@@ -56,11 +66,10 @@ impl Target {
     /// Overwrites one argument of a program that has not run yet, if its arguments are `argv` and the new one fits.
     pub fn replace_argument(&self, argv: &[String], at: usize, new: &str) -> bool {
         let lengths = Vec::from_iter(argv.iter().map(|word| text::to_bytes(word).len()));
-        let Some(status) =
-            process::status(self.pid).filter(|_| self.listed("cmdline") == argv && new.len() <= lengths[at])
-        else {
+        let Some(status) = process::status(self.pid) else { return false };
+        if self.listed("cmdline") != argv || new.len() > lengths[at] {
             return false;
-        };
+        }
         let padded = [new.as_bytes(), &vec![b' '; lengths[at] - new.len()]].concat();
         let to = RemoteIoVec { base: status.arguments + lengths[..at].iter().sum::<usize>() + at, len: padded.len() };
         process_vm_writev(Pid::from_raw(self.pid as i32), &[IoSlice::new(&padded)], &[to]) == Ok(padded.len())
@@ -101,14 +110,14 @@ impl Target {
         static OUR_ROOT: LazyLock<Option<Place>> = LazyLock::new(|| seccomp::place_of("/".as_ref()));
         *self.view.get_or_init(|| match self.place_of("") {
             Some(root) if Some(root) == *OUR_ROOT => View::Ours,
-            Some(_) if self.link("root").as_deref() == Some("/") => View::Own,
+            Some(_) if self.link("root").as_deref() == Some("/") => View::Remounted,
             _ => View::Unknown,
         })
     }
 
     /// Our way to what the process calls `path`.
     fn reach<'p>(&self, path: &'p str) -> Cow<'p, str> {
-        if self.view() == View::Own { format!("/proc/{}/root{path}", self.pid).into() } else { path.into() }
+        if self.view() == View::Remounted { format!("/proc/{}/root{path}", self.pid).into() } else { path.into() }
     }
 
     /// Whether the look-ups so far have led to a program at `real`, and not through `/proc`, which differs from process
@@ -119,8 +128,8 @@ impl Target {
         self.view() != View::Unknown
             && seen.len() < MOST_SEEN
             && !self.cwd().is_some_and(is_in_proc)
-            && seen.iter().all(|(path, entry, _)| *entry != Entry::Missing && !is_in_proc(path))
-            && seen.iter().any(|(path, _, is_program)| *is_program && path == real)
+            && seen.iter().all(|found| found.entry != Entry::Missing && !is_in_proc(&found.path))
+            && seen.iter().any(|found| found.is_program && found.path == real)
     }
 
     fn environment(&self) -> impl Iterator<Item = &String> {
@@ -129,17 +138,27 @@ impl Target {
     }
 }
 
+impl Parent for Target {
+    fn program(&self) -> Option<String> {
+        self.link("exe")
+    }
+
+    fn first_argument(&self) -> Option<String> {
+        self.listed("cmdline").into_iter().nth(1)
+    }
+}
+
 impl World for Target {
     fn entry(&self, path: &str) -> Entry {
         let mut seen = self.seen.borrow_mut();
         if self.cwd().is_some_and(|cwd| is_within(cwd, path)) {
             return Entry::Directory;
-        } else if let Some((_, entry, _)) = seen.iter().find(|(own, ..)| own == path) {
-            return entry.clone();
+        } else if let Some(found) = seen.iter().find(|found| found.path == path) {
+            return found.entry.clone();
         }
         let (entry, is_program) = Machine.look(&self.reach(path));
         if seen.len() < MOST_SEEN {
-            seen.push((path.to_owned(), entry.clone(), is_program));
+            seen.push(LookUp { path: path.to_owned(), entry: entry.clone(), is_program });
         }
         entry
     }

@@ -9,16 +9,14 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use nix::poll::{PollFd, PollFlags, poll};
-use shimgate_control::gates::Current;
-use shimgate_control::spec::GateSpec;
 use shimgate_engine::Rulebook;
 use shimgate_gate::backend::Backend;
 use shimgate_gate::sys::seccomp::{Listener, Notice};
 use shimgate_gate::{Gate, Stop, process};
 
 use super::exec::Exec;
-use super::identify::BuiltIn;
 use super::recent::Recent;
+use crate::Run;
 
 /// How long one decision may keep the others waiting.
 const PATIENCE_MILLISECONDS: u8 = 4;
@@ -29,6 +27,12 @@ const IDLE_RECEIVERS: usize = 2;
 #[derive(Clone, Copy, PartialEq)]
 struct Turn(Instant);
 
+/// A notice that a thread has taken from the queue, and is to decide.
+struct Taken {
+    notice: Notice,
+    turn: Turn,
+}
+
 #[derive(Default)]
 struct Queue {
     notices: VecDeque<Notice>,
@@ -38,9 +42,9 @@ struct Queue {
 }
 
 impl Queue {
-    fn take(&mut self) -> Option<(Notice, Turn)> {
-        let taken = self.notices.pop_front().map(|notice| (notice, Turn(Instant::now())));
-        self.turn = taken.map(|(_, turn)| turn);
+    fn take(&mut self) -> Option<Taken> {
+        let taken = self.notices.pop_front().map(|notice| Taken { notice, turn: Turn(Instant::now()) });
+        self.turn = taken.as_ref().map(|taken| taken.turn);
         taken
     }
 }
@@ -53,11 +57,9 @@ struct InForce {
 
 pub struct Supervisor {
     pub listener: Listener,
-    gate: Current,
     in_force: Mutex<Option<Arc<InForce>>>,
     queue: Mutex<Queue>,
-    pub spec: GateSpec,
-    pub run: String,
+    pub run: Run,
     pub agent: u32,
     /// Whether the agent's own exec has been let through.
     pub has_started: AtomicBool,
@@ -65,8 +67,6 @@ pub struct Supervisor {
     /// Notices that have been received and not yet dealt with.
     in_hand: AtomicUsize,
     pub recent: Recent,
-    /// The agent's own file, and the tools that it holds.
-    pub built_in: BuiltIn,
 }
 
 fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -74,22 +74,12 @@ fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 impl Supervisor {
-    pub fn start(
-        listener: Listener,
-        gate: Gate,
-        spec: GateSpec,
-        run: String,
-        agent: u32,
-        program: &str,
-    ) -> io::Result<&'static Supervisor> {
+    pub fn start(listener: Listener, run: Run, agent: u32) -> io::Result<&'static Supervisor> {
         listener.wake_on_callers_processor();
         let supervisor = Box::leak(Box::new(Supervisor {
             listener,
-            gate: Current::new(gate),
             in_force: Mutex::default(),
             queue: Mutex::default(),
-            built_in: BuiltIn::of(&spec, program),
-            spec,
             run,
             agent,
             has_started: AtomicBool::default(),
@@ -120,7 +110,7 @@ impl Supervisor {
     }
 
     fn in_force(&self) -> Arc<InForce> {
-        let gate = self.gate.get();
+        let gate = (self.run.gate)();
         let mut in_force = locked(&self.in_force);
         in_force.take_if(|old| !Arc::ptr_eq(&old.gate, &gate));
         in_force
@@ -139,19 +129,19 @@ impl Supervisor {
     }
 
     /// Gives the first notice that has to be decided under another snapshot, or nothing if this thread is done.
-    fn work_under(&'static self, in_force: &InForce, book: &Rulebook, first: (Notice, Turn)) -> Option<(Notice, Turn)> {
-        let (mut notice, mut turn) = first;
+    fn work_under(&'static self, in_force: &InForce, book: &Rulebook, first: Taken) -> Option<Taken> {
+        let mut taken = first;
         loop {
-            Exec::handle(self, &in_force.gate, book, &in_force.backend, notice);
+            Exec::handle(self, &in_force.gate, book, &in_force.backend, taken.notice);
             self.in_hand.fetch_sub(1, SeqCst);
-            (notice, turn) = self.next_after(turn)?;
-            if !Arc::ptr_eq(&in_force.gate, &self.gate.get()) {
-                return Some((notice, turn));
+            taken = self.next_after(taken.turn)?;
+            if !Arc::ptr_eq(&in_force.gate, &(self.run.gate)()) {
+                return Some(taken);
             }
         }
     }
 
-    fn next_after(&'static self, turn: Turn) -> Option<(Notice, Turn)> {
+    fn next_after(&'static self, turn: Turn) -> Option<Taken> {
         let mut queue = locked(&self.queue);
         if queue.turn == Some(turn)
             && let Some(next) = queue.take()
@@ -166,8 +156,8 @@ impl Supervisor {
         self.receive_until_turn()
     }
 
-    /// Queues notices until it falls to this thread to decide one. Nothing once the whole tree has gone.
-    fn receive_until_turn(&'static self) -> Option<(Notice, Turn)> {
+    /// Queues notices until it falls to this thread to decide one. Gives nothing once the whole tree has gone.
+    fn receive_until_turn(&'static self) -> Option<Taken> {
         let mut are_some_waiting = false;
         loop {
             let has_news = !are_some_waiting || self.poll(PollFlags::POLLIN, PATIENCE_MILLISECONDS);

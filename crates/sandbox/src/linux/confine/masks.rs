@@ -1,7 +1,7 @@
 //! Blocked paths inside a writable tree. Landlock can only grant whole trees, so a mount covers each of them.
 
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::{Context, Result};
 use nix::mount::{MsFlags, mount};
@@ -9,15 +9,10 @@ use nix::sched::{CloneFlags, unshare};
 use nix::sys::statvfs::{FsFlags, statvfs};
 use nix::sys::wait::{WaitStatus, waitpid};
 use nix::unistd::{ForkResult, getegid, geteuid};
-use shimgate_gate::sys;
+use shimgate_engine::policy::Mask;
+use shimgate_gate::{sys, to_path};
 
 const NONE: Option<&str> = None;
-
-pub struct Mask {
-    pub path: PathBuf,
-    /// git would take files that are hidden from it for deleted, and commit that. So these only become read-only.
-    pub is_tracked: bool,
-}
 
 /// Finds out, with a child that is thrown away, whether this machine lets [`apply`] work.
 pub fn are_possible(masks: &[Mask]) -> Result<bool> {
@@ -34,7 +29,9 @@ pub fn apply(masks: &[Mask]) -> Result<()> {
         enter_user_namespace().context("cannot make a user namespace")?;
     }
     mount(NONE, "/", NONE, MsFlags::MS_REC | MsFlags::MS_SLAVE, NONE)?;
-    masks.iter().try_for_each(|mask| cover(mask).with_context(|| format!("cannot cover {}", mask.path.display())))
+    masks
+        .iter()
+        .try_for_each(|mask| cover(mask).with_context(|| format!("cannot cover {}", to_path(&mask.path).display())))
 }
 
 fn enter_user_namespace() -> Result<()> {
@@ -47,6 +44,7 @@ fn enter_user_namespace() -> Result<()> {
 }
 
 fn cover(Mask { path, is_tracked }: &Mask) -> nix::Result<()> {
+    let path = &to_path(path);
     if path.is_dir() && !is_tracked {
         return mount(Some("blocked"), path, Some("tmpfs"), MsFlags::MS_RDONLY, Some("mode=555"));
     }

@@ -9,17 +9,22 @@ use nix::unistd::Pid;
 use shimgate_engine::text;
 use shimgate_gate::sys::seccomp::Notice;
 
-/// No larger than a page, so that a piece is readable as a whole or not at all.
+/// A piece is no larger than a page, so it is readable as a whole or not at all.
 const PIECE: usize = 4096;
 const MOST_PIECES: usize = 64;
-/// More than the kernel takes for arguments and variables together.
+/// This is more than the kernel takes for arguments and variables together.
 const MOST_BYTES: usize = 8 << 20;
 
 pub struct Memory {
     pid: Pid,
     pointer_bytes: usize,
-    /// What has been read, by its address.
-    pieces: RefCell<Vec<(usize, Vec<u8>)>>,
+    pieces: RefCell<Vec<Piece>>,
+}
+
+/// A part of the memory that has been read.
+struct Piece {
+    start: usize,
+    bytes: Vec<u8>,
 }
 
 impl Memory {
@@ -27,19 +32,19 @@ impl Memory {
         let pointer_bytes = notice.map_or(size_of::<usize>(), |notice| notice.pointer_bytes);
         let memory = Memory { pid: Pid::from_raw(pid as i32), pointer_bytes, pieces: RefCell::default() };
         // Both are always needed, and one call is cheaper than two. Whatever fails here is tried again when it is used.
-        if let Some([argv, path]) =
-            notice.map(|notice| [notice.argv, notice.path].map(|at| at as usize / PIECE * PIECE))
-        {
-            let _ = memory.fetch(&[argv, path][..if argv == path { 1 } else { 2 }]);
+        if let Some(notice) = notice {
+            let mut starts = [notice.argv, notice.path].map(|at| at as usize / PIECE * PIECE).to_vec();
+            starts.dedup();
+            let _ = memory.fetch(&starts);
         }
         memory
     }
 
-    /// An error if not even the first piece can be read.
+    /// Fails if not even the first piece can be read.
     fn fetch(&self, starts: &[usize]) -> nix::Result<()> {
-        let mut new = Vec::from_iter(starts.iter().map(|&start| (start, vec![0; PIECE])));
+        let mut new = Vec::from_iter(starts.iter().map(|&start| Piece { start, bytes: vec![0; PIECE] }));
         let from = Vec::from_iter(starts.iter().map(|&base| RemoteIoVec { base, len: PIECE }));
-        let mut into = Vec::from_iter(new.iter_mut().map(|(_, piece)| IoSliceMut::new(piece)));
+        let mut into = Vec::from_iter(new.iter_mut().map(|piece| IoSliceMut::new(&mut piece.bytes)));
         let length = process_vm_readv(self.pid, &mut into, &from)?;
         let mut pieces = self.pieces.borrow_mut();
         if pieces.len() >= MOST_PIECES {
@@ -49,13 +54,22 @@ impl Memory {
         Ok(())
     }
 
+    /// The index of the piece that begins at `start`, which is read if it has not been.
+    fn piece_at(&self, start: usize) -> nix::Result<usize> {
+        let find = || self.pieces.borrow().iter().rposition(|piece| piece.start == start);
+        if let Some(at) = find() {
+            return Ok(at);
+        }
+        self.fetch(&[start])?;
+        find().ok_or(Errno::EFAULT)
+    }
+
     /// Shows `take` the bytes from `address` on, a piece at a time, until it says that it has enough.
     fn scan(&self, mut address: usize, mut take: impl FnMut(&[u8]) -> bool) -> nix::Result<()> {
         for _ in 0..MOST_BYTES / PIECE {
             let start = address - address % PIECE;
-            let find = || self.pieces.borrow().iter().rposition(|(own, _)| *own == start);
-            let at = find().map_or_else(|| self.fetch(&[start]).and_then(|()| find().ok_or(Errno::EFAULT)), Ok)?;
-            if take(&self.pieces.borrow()[at].1[address - start..]) {
+            let at = self.piece_at(start)?;
+            if take(&self.pieces.borrow()[at].bytes[address - start..]) {
                 return Ok(());
             }
             address = start.checked_add(PIECE).ok_or(Errno::EFAULT)?;
@@ -93,7 +107,10 @@ impl Memory {
             let string = self.string(u64::from_le_bytes(pointer))?;
             total = total + string.len() + width;
             address = address.wrapping_add(width as u64);
-            strings.push(Some(string).filter(|_| total <= MOST_BYTES).ok_or(Errno::E2BIG)?);
+            if total > MOST_BYTES {
+                return Err(Errno::E2BIG);
+            }
+            strings.push(string);
         }
         Ok(strings)
     }

@@ -1,0 +1,145 @@
+//! A run is one program, usually an agent, started inside a gate that is made for its workspace and options.
+//!
+//! [`Run::prepare`] does all that comes before the program, and [`Run::start`] becomes it.
+
+mod confine;
+mod enforcement;
+mod program;
+mod record;
+
+use std::convert::Infallible;
+
+use anyhow::Result;
+use shimgate_audit::Receipt;
+use shimgate_compile::{Agent, supervision};
+use shimgate_engine::Entrance;
+use shimgate_engine::policy::{ExecRules, is_plain_tool};
+use shimgate_gate::limited::Limits;
+use shimgate_gate::{Admitted, Gate, Launch, Machine, ThisProcess, Variables, to_path, to_text};
+use shimgate_sandbox::Sandbox;
+pub use shimgate_sandbox::SupervisorDied;
+
+pub use self::enforcement::Enforcement;
+pub use self::record::Opening;
+use crate::BUILTIN;
+use crate::agents::{daemons, moves};
+use crate::disk::files;
+use crate::gates::{self, Current, Opened, links, unused};
+use crate::spec::GateSpec;
+
+/// A run that has its gate and its record, and whose program has yet to start.
+pub struct Run {
+    pub gate: Gate,
+    pub spec: GateSpec,
+    pub agent: Option<Agent>,
+    pub enforcement: Enforcement,
+    /// Each line says something in which confinement falls short here.
+    pub caveats: Vec<String>,
+    id: String,
+    argv: Vec<String>,
+    variables: Variables,
+    receipt: Receipt,
+    sandbox: Option<Box<dyn Sandbox>>,
+}
+
+impl Run {
+    /// `argv` is not empty. An enforcement that is `asked` for is had, or this fails; the default one may fall back.
+    /// `warnings` is filled even if this fails.
+    pub fn prepare(
+        mut spec: GateSpec,
+        argv: Vec<String>,
+        asked: Option<Enforcement>,
+        warnings: &mut Vec<String>,
+    ) -> Result<Run> {
+        if spec.policy_spec.agent.is_none() {
+            spec.policy_spec.agent = Agent::started_by(BUILTIN, &argv).map(|agent| agent.name);
+        }
+        let agent = spec.policy_spec.agent()?;
+        daemons::check_start(agent.as_ref(), &argv)?;
+        let mut enforcement = asked.unwrap_or_else(|| Enforcement::default_for(&spec));
+        let mut sandbox = match enforcement.sandbox() {
+            Err(error) if asked.is_none() => {
+                warnings.push(format!(
+                    "WARNING: {error:#}. Only calls by name are gated, so absolute paths and login shells are not; \
+                     `gatectl hook` covers more"
+                ));
+                enforcement = Enforcement::Path;
+                None
+            }
+            sandbox => sandbox?,
+        };
+        if enforcement == Enforcement::Confined
+            && let Some(agent) = &agent
+        {
+            moves::check_confinable(agent, &spec.policy_spec)?;
+        }
+        spec.is_supervised = enforcement.supervises();
+
+        let Opened { gate, warning } = spec.open_shared()?;
+        warnings.extend(warning);
+        links::check_usable(&gate.dir)?;
+        unused::remove_all(&spec.policy_spec.homes);
+        warnings.extend(spec.policy_spec.workspace_warning());
+
+        let id = gates::new_run_id()?;
+        let mut variables = Variables::inherited();
+        spec.enter(&gate.dir, &id, &mut variables);
+        warnings.extend(daemons::keep_off(&mut variables));
+        let mut capabilities = None;
+        let mut caveats = Vec::new();
+        if enforcement == Enforcement::Confined
+            && let Some(sandbox) = &mut sandbox
+        {
+            let confined = confine::confine(sandbox.as_mut(), &gate.rulebook()?, agent.as_ref())?;
+            if let Some(temp) = &confined.new_temp {
+                variables.set("TMPDIR", temp);
+            }
+            capabilities = Some(confined.capabilities);
+            caveats = confined.caveats;
+        }
+
+        let opening = Opening::Run { id: &id, argv: &argv, enforcement, capabilities: capabilities.as_ref() };
+        let receipt = opening.record(&gate, &spec)?;
+        Ok(Run { gate, spec, agent, enforcement, caveats, id, argv, variables, receipt, sandbox })
+    }
+
+    /// Becomes the program, or ends as it does.
+    pub fn start(self) -> Result<Infallible> {
+        let Run { gate, spec, agent, id, argv, variables, receipt, sandbox, .. } = self;
+        let book = gate.rulebook()?;
+        // A catalogued tool is judged like any call. Anything else is the operator's choice, and is only logged.
+        let is_judged = is_plain_tool(&book, &argv[0]) && !spec.except.contains(&argv[0]);
+        let mut limits = Limits::NONE;
+        let admitted = match program::find(&gate, &argv) {
+            Ok(real) if !is_judged => {
+                let argv = program::with_interpreter(&gate, real.path, &argv[1..]);
+                Admitted::new(receipt, &argv[0], &argv[1..], variables)
+            }
+            real => {
+                limits = Limits::of(&gate.settings, &argv[0]);
+                let cwd = Machine.cwd();
+                let launch = Launch {
+                    argv: &argv,
+                    cwd: cwd.as_deref(),
+                    real,
+                    variables,
+                    entrance: Entrance::Link,
+                    default_cwd: None,
+                };
+                launch.admit(&gate, &book, &ThisProcess::in_run(&id))?.result?
+            }
+        };
+        drop(book);
+        let Some(sandbox) = sandbox else { return Ok(admitted.start(&gate, limits)?) };
+
+        let execs = ExecRules {
+            supervision: supervision(BUILTIN),
+            only: spec.tools,
+            except: spec.except,
+            agent_file: to_text(files::real(&to_path(admitted.program()))?),
+            agent_tools: agent.map(|agent| agent.built_in).unwrap_or_default(),
+        };
+        let current = Current::new(gate);
+        sandbox.start(admitted, limits, shimgate_sandbox::Run { id, gate: Box::new(move || current.get()), execs })
+    }
+}

@@ -1,0 +1,59 @@
+//! Brings every exec of a process tree to its gate, and has the kernel hold the tree to its capabilities.
+//!
+//! Nothing is decided here. The engine says what an exec is and what may be written, and `admit` says what may run.
+
+#[cfg(target_os = "linux")]
+mod linux;
+
+use std::convert::Infallible;
+use std::sync::Arc;
+
+use anyhow::Result;
+use shimgate_engine::policy::{Capabilities, ExecRules};
+use shimgate_gate::limited::Limits;
+use shimgate_gate::{Admitted, Gate};
+
+/// What a system offers to supervise and confine one process tree.
+pub trait Sandbox {
+    /// Finds out whether this machine lets a process be supervised.
+    fn probe_supervision(&self) -> Result<()>;
+
+    /// Finds out whether this machine lets a process be confined.
+    fn probe_confinement(&self) -> Result<()>;
+
+    /// Prepares to hold the tree to `capabilities`. This process stays free.
+    fn confine(&mut self, capabilities: Capabilities) -> Result<Confined>;
+
+    /// Starts `agent` under a supervisor, and ends as it does. This forks, and each process may return with an error.
+    fn start(self: Box<Self>, agent: Admitted, limits: Limits, run: Run) -> Result<Infallible>;
+}
+
+/// Gives this system's sandbox.
+pub fn open() -> Result<Box<dyn Sandbox>> {
+    #[cfg(target_os = "linux")]
+    return Ok(Box::new(linux::Linux::default()));
+    #[cfg(not(target_os = "linux"))]
+    anyhow::bail!("it needs Linux")
+}
+
+/// What a supervisor judges by.
+pub struct Run {
+    pub id: String,
+    /// This gives the gate as it is now, since a run may outlast a `gatectl sync`.
+    pub gate: Box<dyn Fn() -> Arc<Gate> + Send + Sync>,
+    pub execs: ExecRules,
+}
+
+/// What this machine makes of a set of capabilities.
+pub struct Confined {
+    /// These are the capabilities that the kernel will hold.
+    pub capabilities: Capabilities,
+    /// The tree has to be given this as its temp directory, since it can make nothing new in the usual one.
+    pub new_temp: Option<String>,
+    /// Each line says something that falls short here.
+    pub caveats: Vec<String>,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("the supervisor has died, so no program could start any more; the agent was ended")]
+pub struct SupervisorDied;

@@ -1,0 +1,94 @@
+//! A process of the tree, as the caller that `admit` asks about and talks to.
+
+use std::os::fd::RawFd;
+use std::time::Duration;
+
+use nix::sys::signal::Signal;
+use shimgate_audit::Receipt;
+use shimgate_engine::World;
+use shimgate_gate::{Approval, Attempt, Caller, Stop, admit, process};
+
+use super::Exec;
+use crate::linux::target::Target;
+use crate::linux::target::tell::{self, STANDARD_ERROR};
+
+/// A hook denies by itself at 50 seconds, and its request is then withdrawn. This leaves it for the retry.
+const HOOK_PATIENCE: Duration = Duration::from_secs(42);
+
+pub struct Admitted {
+    pub receipt: Receipt,
+    /// The argv that runs in place of the caller's, in `quote` mode.
+    pub rewritten: Option<Vec<String>>,
+    pub approval: Option<Approval>,
+}
+
+pub struct Held<'h> {
+    pub exec: &'h Exec<'h>,
+    pub target: &'h Target,
+    /// The caller is told things through this descriptor.
+    pub descriptor: RawFd,
+    pub approval: Option<Approval>,
+}
+
+impl Held<'_> {
+    /// Tells the caller why, if the call is not admitted.
+    pub fn admit(&self, attempt: &Attempt) -> Result<Admitted, Stop> {
+        let Exec { gate, book, backend, .. } = *self.exec;
+        let admitted = admit(gate, book, backend, self, attempt).and_then(|verdict| {
+            Ok(Admitted { receipt: verdict.result?, rewritten: verdict.decision.rewritten, approval: verdict.approval })
+        });
+        admitted.inspect_err(|stop| self.explain(stop))
+    }
+
+    /// What cannot be written from outside is left for the caller to write itself.
+    pub fn explain(&self, stop: &Stop) {
+        if !self.write(&stop.text()) {
+            self.exec.untold.replace(stop.text());
+        }
+    }
+
+    /// Gives false if the caller is there and could not be told from outside.
+    fn write(&self, text: &str) -> bool {
+        let Held { target, descriptor, .. } = *self;
+        // A process that is no longer held is about to be killed, and so overwrites nothing.
+        let can_reopen = || !target.is_held() || tell::can_reopen(target, descriptor);
+        self.interruption().is_some()
+            || tell::through_copy(target, descriptor, text)
+            || can_reopen() && tell::by_reopening(target, descriptor, text).is_ok()
+    }
+}
+
+impl Caller for Held<'_> {
+    fn patience(&self, by_policy: Duration) -> (Duration, bool) {
+        let is_hook = self.descriptor != STANDARD_ERROR;
+        (if is_hook { by_policy.min(HOOK_PATIENCE) } else { by_policy }, false)
+    }
+
+    fn earlier_approval(&self) -> Option<&Approval> {
+        self.approval.as_ref()
+    }
+
+    fn world(&self) -> &dyn World {
+        self.target
+    }
+
+    fn pid(&self) -> u32 {
+        self.target.pid
+    }
+
+    fn run(&self) -> Option<String> {
+        Some(self.exec.supervisor.run.id.clone())
+    }
+
+    fn tell(&self, line: &str) {
+        self.write(&format!("shimgate: {line}\n"));
+    }
+
+    fn interruption(&self) -> Option<Signal> {
+        let is_there = match self.target.is_held() {
+            true => self.exec.supervisor.listener.is_waiting(&self.exec.notice),
+            false => process::status(self.target.pid).is_some_and(|status| status.state != 'Z'),
+        };
+        (!is_there).then_some(Signal::SIGKILL)
+    }
+}

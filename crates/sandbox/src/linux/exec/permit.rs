@@ -1,0 +1,88 @@
+//! An exec that is no question: it has passed no link, or it is a link's last step.
+
+use std::sync::atomic::Ordering::SeqCst;
+
+use serde::Serialize;
+use shimgate_audit::Receipt;
+use shimgate_engine::policy::{Identity, Parent, Program};
+use shimgate_engine::{Action, Call, Entrance};
+use shimgate_gate::{Attempt, Real, Stop, Text, layout, to_path};
+
+use super::Exec;
+use super::caller::{Admitted, Held};
+use crate::linux::recent::{Admission, Answer, Key};
+use crate::linux::target::Target;
+use crate::linux::target::tell::STANDARD_ERROR;
+
+/// A helper's record has no argv, since nothing has looked for credentials in it.
+#[derive(Serialize)]
+struct HelperRecord<'r> {
+    rule: &'r str,
+    real: Text,
+    parent: Text,
+    pid: u32,
+    run: &'r str,
+}
+
+impl Exec<'_> {
+    /// The error is the status that a link would have exited with.
+    pub(super) fn permit(&self, target: &Target, program: &Program, argv: &[String]) -> Result<(), u8> {
+        if to_path(&program.real) == self.gate.dir.join(layout::SHIM) {
+            return Ok(());
+        }
+        let as_given = [std::slice::from_ref(&program.named), argv.get(1..).unwrap_or_default()].concat();
+        let key = self.key(target, &as_given);
+        if self.was_admitted(target, program, &as_given, key) {
+            return Ok(());
+        }
+        let approval = self.earlier_approval(key)?;
+        let caller = Held { exec: self, target, descriptor: STANDARD_ERROR, approval };
+        let parent = target.is_held().then_some(target as &dyn Parent);
+        let permitted = match self.supervisor.run.execs.identify(self.book, program, argv, parent) {
+            Identity::Ungated { .. } => Ok(()),
+            Identity::Helper { rule, parent } => self.record_helper(&caller, program, rule, &parent),
+            Identity::Command { argv, .. } => self.admit_command(&caller, program, &argv, key),
+        };
+        if let Err(stop) = &permitted {
+            self.supervisor.recent.remember(key, Answer::Refused(stop.status));
+        }
+        permitted.map_err(|stop| stop.status)
+    }
+
+    /// Whether this exec starts the agent itself, a tool whose link has asked, or an admitted script's interpreter.
+    fn was_admitted(&self, target: &Target, program: &Program, argv: &[String], key: Key) -> bool {
+        let is_agent = !self.supervisor.has_started.swap(true, SeqCst);
+        let admission = if is_agent {
+            Admission { receipt: Receipt::relayed(0), program: program.named.clone(), is_due: false, approval: None }
+        } else if let Some(admission) = self.of_link(target, argv) {
+            admission
+        } else {
+            return self.of_script(target, argv).is_some();
+        };
+        self.supervisor.recent.remember(key, Answer::Admitted(admission));
+        true
+    }
+
+    fn admit_command(&self, caller: &Held, program: &Program, argv: &[String], key: Key) -> Result<(), Stop> {
+        let call = Call::new(Action::Exec(argv), caller.target.cwd(), Entrance::Supervisor);
+        let real = Ok(Real { path: program.real.clone(), trail: None });
+        let Admitted { receipt, approval, .. } = caller.admit(&Attempt { call, real: Some(&real), dropped: &[] })?;
+        let admission = Admission { receipt, program: program.named.clone(), is_due: false, approval };
+        self.supervisor.recent.remember(key, Answer::Admitted(admission));
+        Ok(())
+    }
+
+    /// A helper whose record cannot be written does not start.
+    fn record_helper(&self, caller: &Held, program: &Program, rule: &str, parent: &str) -> Result<(), Stop> {
+        let run = &self.supervisor.run.id;
+        let record = HelperRecord {
+            rule,
+            real: Text(program.real.clone()),
+            parent: Text(parent.into()),
+            pid: caller.target.pid,
+            run,
+        };
+        let recorded = self.backend.record("helper", &record, false).map_err(Stop::failure);
+        recorded.map(drop).inspect_err(|stop| caller.explain(stop))
+    }
+}
