@@ -4,6 +4,7 @@ use std::os::unix::fs::MetadataExt;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use nix::unistd::Uid;
+use shimgate_control::policy::suggest::{Stopped, narrowest_rule};
 use shimgate_control::spec::{GateSpec, SPEC_FILE};
 use shimgate_engine::Layer;
 use shimgate_gate::approval::Request;
@@ -11,7 +12,6 @@ use shimgate_gate::to_path;
 use toml_edit::Table;
 
 use crate::commands::policy::edit;
-use crate::commands::policy::suggest::{Stopped, narrowest_rule};
 
 /// The spec of the request's gate, if that is this user's. Another account's could name any file as its policy.
 pub fn own_spec(request: &Request) -> Option<GateSpec> {

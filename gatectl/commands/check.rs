@@ -9,14 +9,14 @@ use serde::Deserialize;
 use shimgate_compile::Builtin;
 use shimgate_control::disk::input::Lines;
 use shimgate_control::gates::registry;
-use shimgate_control::{BUILD, BUILTIN};
+use shimgate_control::{BUILD, BUILTIN, BadInput};
 use shimgate_engine::table::Table;
 use shimgate_engine::{Action, Call, Decision, Entrance, Rulebook, judge, text};
 use shimgate_gate::explain::{self, shown};
 use shimgate_gate::{Gate, Machine, to_text};
 
 use crate::commands::options::PolicyArgs;
-use crate::ui::exit::{self, Status};
+use crate::ui::exit;
 use crate::ui::output::write_json;
 
 #[derive(clap::Args)]
@@ -45,7 +45,8 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<u8> {
-    let enclosing = registry::enclosing().filter(|_| args.options == PolicyArgs::default() && args.catalog.is_none());
+    let is_bare = args.options == PolicyArgs::default() && args.catalog.is_none();
+    let enclosing = if is_bare { registry::enclosing() } else { None };
     if let Some(dir) = args.gate.clone().or(enclosing) {
         return check(&Gate::open(&dir, BUILD)?.rulebook()?, &args);
     }
@@ -62,8 +63,8 @@ fn check(book: &Rulebook, args: &Args) -> Result<u8> {
     }
     let line = args.line.as_ref().map(to_text);
     let argv = Vec::from_iter(args.argv.iter().map(to_text));
-    let input = line.as_deref().map_or(Action::Exec(&argv), Action::Shell);
-    let decision = judge(book, &Machine, Call::new(input, cwd.as_deref(), Entrance::Link))?;
+    let action = line.as_deref().map_or(Action::Exec(&argv), Action::Shell);
+    let decision = judge(book, &Machine, Call::new(action, cwd.as_deref(), Entrance::Link))?;
     let mut out = io::stdout().lock();
     if args.json {
         write_json(&mut out, &decision)?;
@@ -96,38 +97,46 @@ fn describe(out: &mut impl Write, command: &str, decision: &Decision) -> io::Res
     writeln!(out, "  risk:     {} of 100{caveat}", decision.risk)
 }
 
-#[derive(Deserialize)]
-struct Row {
-    argv: Option<Vec<String>>,
-    line: Option<String>,
+/// One line of a batch.
+enum Row {
+    Argv(Vec<String>),
+    Line(String),
+}
+
+impl Row {
+    fn read(json: &[u8]) -> Result<Row, String> {
+        #[derive(Deserialize)]
+        #[serde(expecting = "struct Row")]
+        struct Fields {
+            argv: Option<Vec<String>>,
+            line: Option<String>,
+        }
+        let lossless = |text: String| text::from_bytes(text.as_bytes());
+        match serde_json::from_slice(json).map_err(|error| error.to_string().replace("line 1 ", ""))? {
+            Fields { argv: Some(argv), line: None } if !argv.is_empty() => {
+                Ok(Row::Argv(argv.into_iter().map(lossless).collect()))
+            }
+            Fields { argv: None, line: Some(line) } => Ok(Row::Line(lossless(line))),
+            _ => Err("each line needs either \"argv\", with at least one word, or \"line\"".into()),
+        }
+    }
+
+    fn action(&self) -> Action<'_> {
+        match self {
+            Row::Argv(argv) => Action::Exec(argv),
+            Row::Line(line) => Action::Shell(line),
+        }
+    }
 }
 
 fn batch(book: &Rulebook, cwd: Option<&str>, path: &Path) -> Result<u8> {
     let mut lines = Lines::open(path)?;
     let mut out = BufWriter::with_capacity(1 << 16, io::stdout().lock());
     while let Some(line) = lines.next_line()? {
-        let malformed = |problem: String| Status(exit::BAD_JSON, format!("{}: {problem}", lines.place()));
         if !line.is_empty() {
             let row =
-                serde_json::from_slice(&line).map_err(|error| malformed(error.to_string().replace("line 1 ", "")))?;
-            let lossless = |text: &String| text::from_bytes(text.as_bytes());
-            let decision = match row {
-                Row { argv: Some(argv), line: None } if !argv.is_empty() => judge(
-                    book,
-                    &Machine,
-                    Call::new(Action::Exec(&Vec::from_iter(argv.iter().map(lossless))), cwd, Entrance::Link),
-                ),
-                Row { argv: None, line: Some(line) } => {
-                    judge(book, &Machine, Call::new(Action::Shell(&lossless(&line)), cwd, Entrance::Link))
-                }
-                _ => {
-                    return Err(malformed(
-                        "each line needs either \"argv\", with at least one word, or \"line\"".into(),
-                    )
-                    .into());
-                }
-            };
-            write_json(&mut out, &decision?)?;
+                Row::read(&line).map_err(|problem| BadInput::Malformed(format!("{}: {problem}", lines.place())))?;
+            write_json(&mut out, &judge(book, &Machine, Call::new(row.action(), cwd, Entrance::Link))?)?;
         }
         // A caller may wait for each answer before it sends the next line.
         if lines.is_drained() {

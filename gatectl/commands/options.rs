@@ -64,8 +64,10 @@ impl PolicyArgs {
             ("--server", self.server.as_slice()),
         ];
         let mut words = Vec::from_iter(self.preset.iter().flat_map(|name| ["--preset".into(), name.clone()]));
-        for (option, path) in lists.iter().flat_map(|(option, paths)| paths.iter().map(move |path| (option, path))) {
-            words.extend([option.to_string(), absolute(path)?]);
+        for (option, paths) in lists {
+            for path in paths {
+                words.extend([option.to_owned(), absolute(path)?]);
+            }
         }
         Ok(words)
     }

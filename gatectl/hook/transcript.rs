@@ -5,34 +5,36 @@ use std::io::{self, Write};
 use std::os::fd::{AsRawFd, RawFd};
 use std::os::unix::fs::FileExt;
 
-pub struct Transcript(File);
+pub struct Transcript {
+    file: File,
+}
 
 impl Transcript {
     /// It lies in memory, since an agent's sandbox may leave no directory writable.
     #[cfg(target_os = "linux")]
     pub fn new() -> io::Result<Transcript> {
         use nix::sys::memfd::{MFdFlags, memfd_create};
-        Ok(Transcript(memfd_create("stop", MFdFlags::MFD_CLOEXEC)?.into()))
+        Ok(Transcript { file: memfd_create("stop", MFdFlags::MFD_CLOEXEC)?.into() })
     }
 
     #[cfg(not(target_os = "linux"))]
     pub fn new() -> io::Result<Transcript> {
-        tempfile::tempfile().map(Transcript)
+        Ok(Transcript { file: tempfile::tempfile()? })
     }
 
     pub fn descriptor(&self) -> RawFd {
-        self.0.as_raw_fd()
+        self.file.as_raw_fd()
     }
 
     pub fn add(&self, line: &str) {
-        let _ = (&self.0).write_all(format!("shimgate: {line}\n").as_bytes());
+        let _ = (&self.file).write_all(format!("shimgate: {line}\n").as_bytes());
     }
 
     /// Reading leaves the offset alone, because a supervisor shares it and may still be writing.
     pub fn read(&self) -> String {
-        let length = self.0.metadata().map_or(0, |metadata| metadata.len());
+        let length = self.file.metadata().map_or(0, |metadata| metadata.len());
         let mut bytes = vec![0; length as usize];
-        let length = self.0.read_at(&mut bytes, 0).unwrap_or(0);
+        let length = self.file.read_at(&mut bytes, 0).unwrap_or(0);
         String::from_utf8_lossy(&bytes[..length]).into_owned()
     }
 }

@@ -33,6 +33,16 @@ fn blocked_paths_are_held_by_the_kernel() {
 }
 
 #[test]
+fn the_run_is_logged_with_its_capabilities() {
+    let sandbox = with_blocked_paths();
+    confined(&sandbox, "true").run().ok();
+    let capabilities = &sandbox.records()[0]["capabilities"];
+    assert_eq!(capabilities["writable"][0], sandbox.fill("{WS}"));
+    assert_eq!(capabilities["masked"][0], serde_json::json!({"path": sandbox.fill("{WS}/data"), "tracked": false}));
+    assert!(capabilities["unreadable"].as_array().unwrap().contains(&sandbox.fill("{TMP}/held").into()));
+}
+
+#[test]
 fn where_the_kernel_cannot_hold_a_blocked_path_run_says_so() {
     let sandbox = with_blocked_paths();
     let ran = sandbox.in_container(&confined(&sandbox, TRY_EACH)).run().ok();

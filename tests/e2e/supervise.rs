@@ -265,6 +265,20 @@ fn a_program_is_no_helper_of_a_tool_that_merely_starts_it() {
 }
 
 #[test]
+fn a_helper_is_logged_without_its_arguments() {
+    let sandbox = Sandbox::new();
+    sandbox.write("a.c", "int main() {}\n");
+    supervised(&sandbox, "cc -S a.c").run().ok();
+    let records = sandbox.records();
+    let helper = records.iter().find(|record| record["event"] == "helper").unwrap();
+    assert_eq!(helper["rule"], "private-program");
+    assert!(helper["real"].as_str().unwrap().ends_with("/cc1"), "{helper}");
+    assert_eq!(helper["parent"].as_str().map(Into::into), crate::support::installed("cc").canonicalize().ok());
+    assert_eq!(helper["run"], records[0]["run"]);
+    assert!(helper.get("argv").is_none() && records[0].get("capabilities").is_none());
+}
+
+#[test]
 fn gits_transport_is_part_of_the_fetch() {
     let (sandbox, server) = (Sandbox::new(), crate::support::http_server::HttpServer::start());
     sandbox.user_policy("network.allow = ['127.0.0.1']");

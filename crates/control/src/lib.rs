@@ -5,6 +5,8 @@
 pub mod agents;
 pub mod disk;
 pub mod gates;
+pub mod health;
+pub mod policy;
 pub mod runs;
 pub mod spec;
 

@@ -1,28 +1,23 @@
 //! `gatectl policy`: writing, checking and inspecting policy files.
 
 pub mod edit;
-pub mod inspect;
-pub mod suggest;
+mod inspect;
+mod suggest;
 mod test;
 
 use std::io::{self, Write};
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
-use shimgate_compile::Source;
-use shimgate_control::BUILTIN;
-use shimgate_control::disk::files;
+use anyhow::Result;
 use shimgate_control::gates::registry;
-use shimgate_control::spec::{GateSpec, PROJECT_FILE, PolicySpec, trust};
-use shimgate_engine::Layer;
+use shimgate_control::policy;
+use shimgate_control::spec::{PROJECT_FILE, PolicySpec};
 use shimgate_gate::to_path;
 
-use crate::commands::init;
-use crate::commands::options::PolicyArgs;
+use super::init;
+use super::options::PolicyArgs;
 use crate::ui::exit;
 use crate::ui::output::say;
-
-pub const TEMPLATE: &str = include_str!("../../../policies/template.toml");
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -87,15 +82,12 @@ fn write_template(args: InitArgs) -> Result<u8> {
     let path = args.file.unwrap_or_else(|| {
         to_path(&if args.project { policy_spec.project_policy() } else { policy_spec.user_policy() })
     });
-    let text = args.options.preset.map_or(TEMPLATE.into(), |name| {
-        TEMPLATE.replace("# preset = \"dev_sandbox\"", &format!("preset = {}", toml_edit::value(name)))
-    });
+    let text = policy::template(args.options.preset.as_deref());
     if path.as_os_str() == "-" {
         write!(io::stdout(), "{text}")?;
         return Ok(exit::OK);
     }
-    let staged = files::stage(&files::real(&path)?, text.as_bytes(), 0o644)?;
-    staged.persist_noclobber(&path).with_context(|| format!("cannot make {}", path.display()))?;
+    policy::create(&path, &text)?;
     say(format!("wrote {}", path.display()))?;
     Ok(exit::OK)
 }
@@ -108,32 +100,17 @@ fn change_trust(mut args: TrustArgs) -> Result<u8> {
     let policy_spec = args.options.policy_spec()?;
     let path = policy_spec.project_policy();
     if args.revoke {
-        trust::record(&policy_spec.homes, &path, None)?;
+        policy::distrust_project(&policy_spec)?;
         say(format!("{path} is not trusted"))?;
     } else {
-        // What is shown, checked and recorded is one reading of the file, which the agent can edit.
-        let source = Source::read(&to_path(&path))?;
-        let loosened = policy_spec.compile_with(Layer::Project, &source, false)?.origins;
-        policy_spec.compile_with(Layer::Project, &source, true)?;
-        trust::record(&policy_spec.homes, &path, Some(&source))?;
+        let loosening = policy::trust_project(&policy_spec)?;
         say(format!("trusted {path} as it is now"))?;
-        inspect::print_origins(loosened.iter().filter(|origin| origin.ignored && origin.layer == Layer::Project), "")?;
+        inspect::print_origins(&loosening, "")?;
     }
     sync_users_of(&policy_spec, &path)
 }
 
 /// Syncs each gate that has the file at `path` as a layer.
 fn sync_users_of(policy_spec: &PolicySpec, path: &str) -> Result<u8> {
-    let mut dirs = registry::all(&policy_spec.homes);
-    let is_same = |own: String| files::real(&to_path(&own)).ok() == files::real(&to_path(path)).ok();
-    dirs.retain(|dir| {
-        GateSpec::read(dir)
-            .is_ok_and(|spec| is_same(spec.policy_spec.user_policy()) || is_same(spec.policy_spec.project_policy()))
-    });
-    init::sync_each(&dirs)
-}
-
-/// The policy that the options stand for.
-fn compile(options: &PolicyArgs) -> Result<shimgate_compile::Compiled> {
-    options.policy_spec()?.compile(BUILTIN, None)
+    init::sync_each(&registry::users_of(&policy_spec.homes, path))
 }

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, anyhow, bail};
 use clap::Parser;
+use shimgate_compile::Compiled;
 use shimgate_control::BUILTIN;
 use shimgate_control::disk::input::Lines;
 use shimgate_engine::{Action, Call, Decision, Entrance, Level, judge, text};
@@ -50,10 +51,14 @@ fn meets(expected: &str, decision: &Decision) -> Result<bool> {
     })
 }
 
+fn compile(options: &PolicyArgs) -> Result<Compiled> {
+    options.policy_spec()?.compile(BUILTIN, None)
+}
+
 fn section(header: &str, outer: &PolicyArgs) -> Result<PolicyArgs> {
     let words = shimgate_engine::split(header).map_err(|error| anyhow!(error))?;
     let Section { named, options } = Section::try_parse_from(words).map_err(|error| anyhow!("{}", error.kind()))?;
-    let either = |own: Vec<PathBuf>, outer: &Vec<PathBuf>| if own.is_empty() { outer.clone() } else { own };
+    let either = |inner: Vec<PathBuf>, outer: &Vec<PathBuf>| if inner.is_empty() { outer.clone() } else { inner };
     Ok(PolicyArgs {
         preset: named.or(options.preset).or(outer.preset.clone()),
         policy: options.policy.or(outer.policy.clone()),
@@ -71,7 +76,7 @@ pub fn run(args: Args) -> Result<u8> {
     let mut failed = 0;
     for file in &args.files {
         let mut lines = Lines::open(file)?;
-        let mut compiled = super::compile(&args.options)?;
+        let mut compiled = compile(&args.options)?;
         while let Some(line) = lines.next_line()? {
             let line = text::from_bytes(&line);
             if line.contains('\r') {
@@ -80,7 +85,7 @@ pub fn run(args: Args) -> Result<u8> {
                 bail!("{}: this line has a no-break space in it; write a plain one", lines.place());
             } else if let Some(header) = line.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')) {
                 compiled = section(header, &args.options)
-                    .and_then(|options| super::compile(&options))
+                    .and_then(|options| compile(&options))
                     .with_context(|| lines.place())?;
             } else if !line.is_empty() && !line.starts_with('#') {
                 let (expected, command) = line

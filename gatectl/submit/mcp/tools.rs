@@ -10,10 +10,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use shimgate_compile::Source;
 use shimgate_control::BUILTIN;
+use shimgate_control::policy::{self, inspect};
 use shimgate_gate::{ThisProcess, to_path};
 
 use super::Server;
-use crate::commands::policy::{self, inspect};
 use crate::submit::Runner;
 use crate::submit::input::{Step, Steps};
 use crate::verify::{self, Checks};

@@ -71,11 +71,11 @@ impl Watch {
 
     fn look(&mut self) -> bool {
         #[cfg(target_os = "linux")]
-        for (events, directory) in
-            self.events.iter().flat_map(|events| self.directories.iter().map(move |directory| (events, directory)))
-        {
+        if let Some(events) = &self.events {
             use nix::sys::inotify::AddWatchFlags as Flags;
-            let _ = events.add_watch(directory, Flags::IN_CREATE | Flags::IN_MOVED_TO | Flags::IN_ATTRIB);
+            for directory in &self.directories {
+                let _ = events.add_watch(directory, Flags::IN_CREATE | Flags::IN_MOVED_TO | Flags::IN_ATTRIB);
+            }
         }
         let times = self
             .directories

@@ -54,8 +54,12 @@ impl GateSpec {
         if !has_mode || !fs::read(dir.join(SPEC_FILE)).is_ok_and(|old| old == spec) {
             files::replace(&dir.join(SPEC_FILE), &spec, snapshot::MODE)?;
         }
-        snapshot.map_or(Ok(()), |snapshot| files::commit(snapshot, &dir.join(layout::SNAPSHOT)))?;
-        shim.map_or(Ok(()), |shim| files::commit(shim, &dir.join(layout::SHIM)))?;
+        if let Some(snapshot) = snapshot {
+            files::commit(snapshot, &dir.join(layout::SNAPSHOT))?;
+        }
+        if let Some(shim) = shim {
+            files::commit(shim, &dir.join(layout::SHIM))?;
+        }
 
         links::update(self, dir, links::Stale::Remove)?;
         sdk::mirror(self.android_sdk.as_deref(), dir)?;

@@ -53,51 +53,90 @@ fn programs(directory: &Path, known: impl Fn(&OsStr) -> bool) -> Vec<OsString> {
     entries.filter(|(name, entry)| !known(name) && is_program(entry, name)).map(|(name, _)| name).collect()
 }
 
-/// Each link that the gate should have, and its target if that is not the shim. The names in `known` are left out.
-fn wanted(spec: &GateSpec, known: impl Fn(&OsStr) -> bool) -> HashMap<OsString, Option<PathBuf>> {
-    let mut wanted: HashMap<_, _> = spec.tools.iter().flatten().map(|name| (name.into(), None)).collect();
-    let mut seen = HashSet::new();
-    let directories = spec.real_path.iter().filter_map(|directory| to_path(directory).canonicalize().ok());
-    for directory in directories.filter(|directory| spec.tools.is_none() && seen.insert(directory.clone())) {
-        let found = programs(&directory, |name| name == layout::SHIM || wanted.contains_key(name) || known(name));
-        wanted.extend(found.into_iter().map(|name| (name, None)));
+/// What a link leads to.
+enum Target {
+    Shim,
+    /// The tool is left ungated.
+    Real(PathBuf),
+}
+
+impl Target {
+    fn path(&self) -> PathBuf {
+        match self {
+            Target::Shim => Path::new("..").join(layout::SHIM),
+            Target::Real(path) => path.clone(),
+        }
+    }
+}
+
+/// Gives each link that the gate should have, but for the names in `known`.
+fn wanted(spec: &GateSpec, known: impl Fn(&OsStr) -> bool) -> HashMap<OsString, Target> {
+    let mut wanted = HashMap::new();
+    match &spec.tools {
+        Some(tools) => wanted.extend(tools.iter().map(|name| (name.into(), Target::Shim))),
+        None => {
+            for directory in distinct(&spec.real_path) {
+                let found =
+                    programs(&directory, |name| name == layout::SHIM || wanted.contains_key(name) || known(name));
+                wanted.extend(found.into_iter().map(|name| (name, Target::Shim)));
+            }
+        }
     }
     for name in &spec.except {
         wanted.remove(OsStr::new(name));
-        let real = spec.real_path.iter().map(|directory| to_path(directory).join(name)).find(|path| is_program(path));
-        wanted.extend(real.filter(|_| spec.tools.is_none()).map(|real| (name.into(), Some(real))));
+        if spec.tools.is_none()
+            && let Some(real) = spec.on_real_path(name)
+        {
+            wanted.insert(name.into(), Target::Real(real));
+        }
     }
-    wanted.extend(spec.android_sdk.iter().flat_map(|sdk| sdk::gated_tools(sdk)).map(|(name, _)| (name.into(), None)));
+    if let Some(sdk) = &spec.android_sdk {
+        wanted.extend(sdk::gated_tools(sdk).into_iter().map(|(name, _)| (name.into(), Target::Shim)));
+    }
     wanted.retain(|name, _| !known(name));
     wanted
 }
 
-/// The links to the shim are hard links of one symbolic link where they can be, so that a new one takes no inode and
-/// one reading checks them all.
+/// Gives each of `directories` that exists only once, whatever links lead to it.
+fn distinct(directories: &[String]) -> HashSet<PathBuf> {
+    directories.iter().filter_map(|directory| to_path(directory).canonicalize().ok()).collect()
+}
+
 pub fn update(spec: &GateSpec, dir: &Path, stale: Stale) -> Result<()> {
     let bin = dir.join(layout::BIN);
-    let shim = Path::new("..").join(layout::SHIM);
-    let open = File::open(&bin).with_context(|| format!("cannot read {}", bin.display()))?;
-    let present: HashMap<OsString, u64> =
-        fs::read_dir(&bin)?.flatten().map(|entry| (entry.file_name(), entry.ino())).collect();
-    let mut wanted = wanted(spec, |name| stale == Stale::Keep && present.contains_key(name));
-    let mut targets = HashMap::new();
-    let mut model = None;
-    for (name, inode) in present.iter().filter(|_| stale == Stale::Remove) {
-        let target = targets.entry(inode).or_insert_with(|| bin.join(name).read_link().ok());
-        if wanted.get(name).is_some_and(|own| Some(own.as_ref().unwrap_or(&shim)) == target.as_ref()) {
-            wanted.remove(name);
-        } else {
-            fs::remove_file(bin.join(name)).with_context(|| format!("cannot remove {}", bin.join(name).display()))?;
+    let entries = fs::read_dir(&bin).with_context(|| format!("cannot read {}", bin.display()))?;
+    let inodes: HashMap<OsString, u64> = entries.flatten().map(|entry| (entry.file_name(), entry.ino())).collect();
+    let mut missing = wanted(spec, |name| stale == Stale::Keep && inodes.contains_key(name));
+    if stale == Stale::Remove {
+        // The links that share an inode are checked by one reading.
+        let mut targets = HashMap::new();
+        for (name, inode) in &inodes {
+            let found = targets.entry(inode).or_insert_with(|| bin.join(name).read_link().ok());
+            if missing.get(name).is_some_and(|target| Some(target.path()) == *found) {
+                missing.remove(name);
+            } else {
+                fs::remove_file(bin.join(name))
+                    .with_context(|| format!("cannot remove {}", bin.join(name).display()))?;
+            }
         }
     }
-    for (name, target) in &wanted {
-        let like = |model: &OsString| linkat(&open, &**model, &open, &**name, AtFlags::empty()).is_ok();
-        if target.is_none() && model.is_some_and(like) {
+    make(&bin, &missing)
+}
+
+/// The links to the shim are hard links of one symbolic link where they can be, so that a new one takes no inode.
+fn make(bin: &Path, links: &HashMap<OsString, Target>) -> Result<()> {
+    let open = File::open(bin).with_context(|| format!("cannot read {}", bin.display()))?;
+    let mut model: Option<&OsStr> = None;
+    for (name, target) in links {
+        let is_shim = matches!(target, Target::Shim);
+        if is_shim
+            && let Some(model) = model
+            && linkat(&open, model, &open, name.as_os_str(), AtFlags::empty()).is_ok()
+        {
             continue;
         }
-        match symlink(target.as_ref().unwrap_or(&shim), bin.join(name)) {
-            Ok(()) if target.is_none() => model = Some(name),
+        match symlink(target.path(), bin.join(name)) {
+            Ok(()) if is_shim => model = Some(name),
             Err(error) if error.kind() != ErrorKind::AlreadyExists => {
                 return Err(error).with_context(|| format!("cannot link {}", bin.join(name).display()));
             }

@@ -3,6 +3,7 @@
 mod current;
 pub mod follow;
 mod install;
+pub mod lasting;
 pub mod links;
 pub mod registry;
 pub mod sdk;

@@ -32,25 +32,29 @@ pub fn enclosing() -> Option<PathBuf> {
         .map(Path::to_owned)
 }
 
-/// Under `gatectl run`, or with a gate as the whole PATH. A gate in front of an ordinary PATH may be the operator's own.
-/// The ancestors count too, since a caller can change its own variables.
+/// Whether this process is under `gatectl run`, or has a gate as its whole PATH. A gate in front of an ordinary PATH may
+/// be the operator's own. The ancestors count too, since a caller can change its own variables.
 pub fn is_inside_one() -> bool {
-    let is_gated = |(name, value): (&[u8], &[u8])| {
-        let bin = Path::new(OsStr::from_bytes(value));
-        name == layout::RUN_VARIABLE.as_bytes()
-            || name == b"PATH"
-                && !value.contains(&b':')
-                && bin.ends_with(layout::BIN)
-                && bin.parent().is_some_and(is_gate)
-    };
-    let has_gated_variables = |process: Process| {
-        let variables = fs::read(format!("/proc/{}/environ", process.pid)).unwrap_or_default();
-        let split =
-            |entry| <[u8]>::iter(entry).position(|&byte| byte == b'=').map(|at| (&entry[..at], &entry[at + 1..]));
-        variables.split(|&byte| byte == 0).filter_map(split).any(is_gated)
-    };
-    std::env::vars_os().any(|(name, value)| is_gated((name.as_bytes(), value.as_bytes())))
+    std::env::vars_os().any(|(name, value)| shows_gate(name.as_bytes(), value.as_bytes()))
         || process::lineage(std::process::id()).into_iter().skip(1).any(has_gated_variables)
+}
+
+fn shows_gate(name: &[u8], value: &[u8]) -> bool {
+    if name != b"PATH" {
+        return name == layout::RUN_VARIABLE.as_bytes();
+    }
+    let bin = Path::new(OsStr::from_bytes(value));
+    !value.contains(&b':') && bin.ends_with(layout::BIN) && bin.parent().is_some_and(is_gate)
+}
+
+fn has_gated_variables(process: Process) -> bool {
+    let variables = fs::read(format!("/proc/{}/environ", process.pid)).unwrap_or_default();
+    variables.split(|&byte| byte == 0).any(is_gated_entry)
+}
+
+fn is_gated_entry(entry: &[u8]) -> bool {
+    let Some(at) = entry.iter().position(|&byte| byte == b'=') else { return false };
+    shows_gate(&entry[..at], &entry[at + 1..])
 }
 
 /// The link by which the gate in `dir` is listed, if `gatectl init` made it.
@@ -76,5 +80,16 @@ pub fn all(homes: &Homes) -> Vec<PathBuf> {
     dirs.retain(|dir| GateSpec::read(dir).map_or(true, |spec| to_path(&spec.policy_spec.anchor).is_dir()));
     dirs.retain(|dir| !unused::is_obsolete(homes, dir));
     dirs.sort();
+    dirs
+}
+
+/// This user's gates that have the file at `policy` as a layer.
+pub fn users_of(homes: &Homes, policy: &str) -> Vec<PathBuf> {
+    let real = |path: &str| files::real(&to_path(path)).ok();
+    let mut dirs = all(homes);
+    dirs.retain(|dir| {
+        let Ok(GateSpec { policy_spec, .. }) = GateSpec::read(dir) else { return false };
+        [real(&policy_spec.user_policy()), real(&policy_spec.project_policy())].contains(&real(policy))
+    });
     dirs
 }

@@ -56,13 +56,15 @@ pub fn is_obsolete(homes: &Homes, dir: &Path) -> bool {
 /// A daemon that outlives its run holds no lock, and still has the gate on its PATH.
 fn is_on_some_path(dir: &Path) -> bool {
     let bin = dir.join(layout::BIN);
-    let names_gate = |variable: &[u8]| {
-        let mut directories = variable.strip_prefix(b"PATH=").unwrap_or_default().split(|&byte| byte == b':');
-        directories.any(|directory| directory == bin.as_os_str().as_bytes())
-    };
     let processes = fs::read_dir("/proc").into_iter().flatten().flatten();
     let mut environments = processes.filter_map(|process| fs::read(process.path().join("environ")).ok());
-    environments.any(|environment| environment.split(|&byte| byte == 0).any(names_gate))
+    environments.any(|environment| has_on_path(&environment, &bin))
+}
+
+fn has_on_path(environment: &[u8], directory: &Path) -> bool {
+    let paths = environment.split(|&byte| byte == 0).filter_map(|variable| variable.strip_prefix(b"PATH="));
+    let mut listed = paths.flat_map(|path| path.split(|&byte| byte == b':'));
+    listed.any(|entry| entry == directory.as_os_str().as_bytes())
 }
 
 fn remove_unless_in_use(dir: &Path) -> bool {

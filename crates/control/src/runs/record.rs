@@ -1,12 +1,12 @@
 //! The record which says that a gate is in use, and what it does not cover.
 
 use anyhow::Result;
-use serde::Serialize;
 use shimgate_audit::{Receipt, Redactor};
 use shimgate_engine::policy::Capabilities;
 use shimgate_engine::{Action, Call, Entrance, judge};
 use shimgate_gate::backend::Backend;
-use shimgate_gate::{Gate, Machine, Redacted, to_text};
+use shimgate_gate::event::{Event, Start};
+use shimgate_gate::{Gate, Machine, Text, to_text};
 
 use super::Enforcement;
 use crate::spec::GateSpec;
@@ -22,34 +22,7 @@ pub enum Opening<'o> {
     Server { id: &'o str, argv: &'o [String] },
 }
 
-#[derive(Serialize)]
-struct Start<'s> {
-    argv: Vec<Redacted<'s>>,
-    #[serde(rename = "level")]
-    enforcement: &'s str,
-    gate: String,
-    preset: &'s str,
-    agent: &'s Option<String>,
-    workspaces: &'s [String],
-    /// If this is given, every other tool is ungated.
-    only: &'s Option<Vec<String>>,
-    ungated: &'s [String],
-    uid: u32,
-    user: &'s str,
-    run: Option<&'s str>,
-    policy: &'s str,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    capabilities: Option<&'s Capabilities>,
-}
-
 impl<'o> Opening<'o> {
-    fn event(self) -> &'static str {
-        match self {
-            Opening::Init => "init",
-            Opening::Run { .. } | Opening::Server { .. } => "run",
-        }
-    }
-
     fn enforcement(self) -> &'static str {
         match self {
             Opening::Init => Enforcement::Path.name(),
@@ -86,20 +59,24 @@ impl<'o> Opening<'o> {
         let redactor = Redactor::new(argv, &secrets);
         let (uid, user) = &gate.settings.owner;
         let start = Start {
-            argv: argv.iter().map(|word| Redacted(&redactor, word)).collect(),
-            enforcement: self.enforcement(),
+            argv: argv.iter().map(|word| Text(redactor.apply(word).into_owned())).collect(),
+            level: self.enforcement().into(),
             gate: to_text(&gate.dir),
-            preset: &book.policy.preset.name,
-            agent: &spec.policy_spec.agent,
-            workspaces: &spec.policy_spec.workspaces,
-            only: &spec.tools,
-            ungated: &spec.except,
+            preset: book.policy.preset.name.clone(),
+            agent: spec.policy_spec.agent.clone(),
+            workspaces: spec.policy_spec.workspaces.clone(),
+            only: spec.tools.clone(),
+            ungated: spec.except.clone(),
             uid: *uid,
-            user,
-            run: self.id(),
-            policy: &book.policy.digest,
-            capabilities: self.capabilities(),
+            user: user.clone(),
+            run: self.id().map(str::to_owned),
+            policy: book.policy.digest.clone(),
+            capabilities: self.capabilities().map(serde_json::to_value).transpose()?,
         };
-        Ok(Backend::of(&gate.settings).record(self.event(), &start, false)?)
+        let event = match self {
+            Opening::Init => Event::Init(start),
+            Opening::Run { .. } | Opening::Server { .. } => Event::Run(start),
+        };
+        Ok(Backend::of(&gate.settings).record(&event, false)?)
     }
 }

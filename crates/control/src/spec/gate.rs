@@ -5,11 +5,11 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
-use shimgate_gate::{Variables, layout, to_text};
+use shimgate_gate::{Variables, layout, to_path, to_text};
 
 use super::{PolicyOptions, PolicySpec};
 use crate::disk::files::absolute;
-use crate::gates::{registry, sdk};
+use crate::gates::{links, registry, sdk};
 
 /// The file in which a gate keeps its spec. Unlike the snapshot, every release can read it.
 pub const SPEC_FILE: &str = "gate.json";
@@ -89,6 +89,11 @@ impl GateSpec {
             .with_context(|| format!("{} is damaged; make the gate again", dir.join(SPEC_FILE).display()))?;
         ensure!(spec.version <= SPEC_VERSION, "{} was made by a later version of shimgate", dir.display());
         Ok(spec)
+    }
+
+    /// The first program called `tool` on the PATH that the gate stands in for.
+    pub fn on_real_path(&self, tool: &str) -> Option<PathBuf> {
+        self.real_path.iter().map(|directory| to_path(directory).join(tool)).find(|path| links::is_program(path))
     }
 
     /// The value of PATH inside the gate in `dir`.

@@ -58,19 +58,32 @@ fn directory(option: &str, path: &Path) -> Result<String> {
     Ok(to_text(real))
 }
 
+fn directories(option: &str, paths: &[PathBuf]) -> Result<Vec<String>> {
+    paths.iter().map(|path| directory(option, path)).collect()
+}
+
+/// The enclosing repository, or else `cwd`. A directory that holds the home is never one by default.
+fn default_workspace(cwd: &str, home: &str) -> Option<String> {
+    let files = Files::new(&Machine);
+    let home = files.real(home);
+    let root = Repository::around(&files, cwd).map(|repository| repository.root);
+    root.into_iter().chain([cwd.to_owned()]).find(|directory| !is_within(&home, directory))
+}
+
+/// The name of the profile of the agent that is known as `name`.
+fn profile_name(name: &str) -> Result<String, BadInput> {
+    Ok(Agent::named(BUILTIN, name).map_err(BadInput::Usage)?.name)
+}
+
 impl PolicyOptions {
     pub fn policy_spec(&self) -> Result<PolicySpec> {
         let homes = Homes::find()?;
-        let files = Files::new(&Machine);
-        let mut workspaces =
-            self.workspaces.iter().map(|path| directory("--workspace", path)).collect::<Result<Vec<_>>>()?;
+        let mut workspaces = directories("--workspace", &self.workspaces)?;
         let anchor = match workspaces.first() {
             Some(first) => first.clone(),
             None => {
                 let cwd = Machine.cwd().context("the current directory has been deleted")?;
-                let holds_home = |path: &String| is_within(&files.real(&homes.home), path);
-                let root = Repository::around(&files, &cwd).map(|repository| repository.root);
-                workspaces.extend([root, Some(cwd.clone())].into_iter().flatten().find(|path| !holds_home(path)));
+                workspaces.extend(default_workspace(&cwd, &homes.home));
                 workspaces.first().cloned().unwrap_or(cwd)
             }
         };
@@ -78,13 +91,9 @@ impl PolicyOptions {
         Ok(PolicySpec {
             preset: self.preset.clone(),
             policy: self.policy.as_deref().map(absolute).transpose()?,
-            jails: self.jails.iter().map(|path| directory("--jail", path)).collect::<Result<_>>()?,
+            jails: directories("--jail", &self.jails)?,
             log: self.audit_log.as_deref().map_or_else(|| Ok(homes.log(key.is_some())), absolute)?,
-            agent: self
-                .agent
-                .as_ref()
-                .map(|name| Agent::named(BUILTIN, name).map(|agent| agent.name).map_err(BadInput::Usage))
-                .transpose()?,
+            agent: self.agent.as_deref().map(profile_name).transpose()?,
             server: self.server.as_deref().map(absolute).transpose()?,
             moves: moves::find(&homes.home)?,
             homes,
@@ -139,7 +148,9 @@ impl PolicySpec {
                 .symlink_metadata()
                 .is_err_and(|error| error.kind() != std::io::ErrorKind::PermissionDenied);
             let is_named = self.policy.as_ref() == Some(&path);
-            if Some(layer) != left_out && (layer == Layer::User && is_named || !is_absent && !is_named) {
+            // The file that `--policy` names is only the user layer, and has to exist.
+            let applies = if is_named { layer == Layer::User } else { !is_absent };
+            if applies && Some(layer) != left_out {
                 let source = Source::read(&to_path(&path))?;
                 let trusted = layer != Layer::Project || trust::is_trusted(&self.homes, &path, &source)?;
                 layers.push(LayerFile { layer, source, trusted });
@@ -148,43 +159,44 @@ impl PolicySpec {
         Ok(layers)
     }
 
-    /// `gate` is the directory of the gate that the policy is for.
-    fn setting(&self, layers: Vec<LayerFile>, gate: Option<&str>) -> Setting {
+    /// The workspaces, with the other worktrees and the git directory of each that is a repository.
+    fn workspaces_with_worktrees(&self) -> Vec<String> {
         let files = Files::new(&Machine);
         let mut workspaces = self.workspaces.clone();
-        for repository in self
-            .workspaces
-            .iter()
-            .filter_map(|root| Repository::around(&files, root).filter(|found| found.root == *root))
-        {
+        for root in &self.workspaces {
+            let Some(repository) = Repository::around(&files, root) else { continue };
+            if repository.root != *root {
+                continue;
+            }
             workspaces
                 .extend(repository.worktrees(&files).into_iter().filter(|root| !is_within(&self.homes.home, root)));
-            workspaces.extend(Some(repository.common_dir).filter(|common| to_path(common).join("objects").is_dir()));
+            if to_path(&repository.common_dir).join("objects").is_dir() {
+                workspaces.push(repository.common_dir);
+            }
         }
         workspaces.dedup();
-        let scratch = self.agent().ok().flatten().map(|agent| agent.scratch).unwrap_or_default();
+        workspaces
+    }
+
+    /// `gate` is the directory of the gate that the policy is for.
+    fn setting(&self, layers: Vec<LayerFile>, gate: Option<&str>) -> Setting {
+        let mut temp = Vec::from_iter(self.homes.temp.clone());
+        if let Ok(Some(agent)) = self.agent() {
+            temp.extend(agent.scratch.iter().map(|path| Agent::fill(path, &self.homes.home)));
+        }
+        let mut protected = self.homes.protected();
+        protected.push(self.user_policy());
+        protected.extend(self.server.clone());
+        protected.extend(gate.map(str::to_owned));
         Setting {
             preset: self.preset.clone(),
             layers,
             anchor: self.anchor.clone(),
-            workspaces,
+            workspaces: self.workspaces_with_worktrees(),
             home: self.homes.home.clone(),
-            temp: self
-                .homes
-                .temp
-                .iter()
-                .cloned()
-                .chain(scratch.iter().map(|path| Agent::fill(path, &self.homes.home)))
-                .collect(),
+            temp,
             jails: self.jails.clone(),
-            protected: self
-                .homes
-                .protected()
-                .into_iter()
-                .chain([self.user_policy()])
-                .chain(self.server.clone())
-                .chain(gate.map(str::to_owned))
-                .collect(),
+            protected,
             log: self.log.clone(),
             keys: Vec::from_iter(self.key.clone()),
             secrets: moves::credentials(&self.moves),

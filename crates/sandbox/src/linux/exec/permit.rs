@@ -2,10 +2,10 @@
 
 use std::sync::atomic::Ordering::SeqCst;
 
-use serde::Serialize;
 use shimgate_audit::Receipt;
 use shimgate_engine::policy::{Identity, Parent, Program};
 use shimgate_engine::{Action, Call, Entrance};
+use shimgate_gate::event::{Event, Helper};
 use shimgate_gate::{Attempt, Real, Stop, Text, layout, to_path};
 
 use super::Exec;
@@ -13,16 +13,6 @@ use super::caller::{Admitted, Held};
 use crate::linux::recent::{Admission, Answer, Key};
 use crate::linux::target::Target;
 use crate::linux::target::tell::STANDARD_ERROR;
-
-/// A helper's record has no argv, since nothing has looked for credentials in it.
-#[derive(Serialize)]
-struct HelperRecord<'r> {
-    rule: &'r str,
-    real: Text,
-    parent: Text,
-    pid: u32,
-    run: &'r str,
-}
 
 impl Exec<'_> {
     /// The error is the status that a link would have exited with.
@@ -40,7 +30,7 @@ impl Exec<'_> {
         let parent = target.is_held().then_some(target as &dyn Parent);
         let permitted = match self.supervisor.run.execs.identify(self.book, program, argv, parent) {
             Identity::Ungated { .. } => Ok(()),
-            Identity::Helper { rule, parent } => self.record_helper(&caller, program, rule, &parent),
+            Identity::Helper { rule, parent } => self.record_helper(&caller, program, rule, parent),
             Identity::Command { argv, .. } => self.admit_command(&caller, program, &argv, key),
         };
         if let Err(stop) = &permitted {
@@ -72,17 +62,17 @@ impl Exec<'_> {
         Ok(())
     }
 
-    /// A helper whose record cannot be written does not start.
-    fn record_helper(&self, caller: &Held, program: &Program, rule: &str, parent: &str) -> Result<(), Stop> {
-        let run = &self.supervisor.run.id;
-        let record = HelperRecord {
-            rule,
+    /// A helper whose record cannot be written does not start. The record has no argv, since nothing has looked for
+    /// credentials in it.
+    fn record_helper(&self, caller: &Held, program: &Program, rule: &str, parent: String) -> Result<(), Stop> {
+        let helper = Helper {
+            rule: rule.into(),
             real: Text(program.real.clone()),
-            parent: Text(parent.into()),
+            parent: Text(parent),
             pid: caller.target.pid,
-            run,
+            run: Some(self.supervisor.run.id.clone()),
         };
-        let recorded = self.backend.record("helper", &record, false).map_err(Stop::failure);
+        let recorded = self.backend.record(&Event::Helper(helper), false).map_err(Stop::failure);
         recorded.map(drop).inspect_err(|stop| caller.explain(stop))
     }
 }

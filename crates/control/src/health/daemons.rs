@@ -4,14 +4,13 @@ use std::fs;
 
 use serde::Deserialize;
 use shimgate_compile::{Agent, Daemon};
-use shimgate_control::BUILTIN;
-use shimgate_control::agents::daemons::current_value;
-use shimgate_control::spec::PolicySpec;
 use shimgate_engine::text;
 use shimgate_gate::{layout, to_path};
 
-use super::canary::Subject;
-use super::{Finding, Grade};
+use super::{Finding, Grade, Subject};
+use crate::BUILTIN;
+use crate::agents::daemons::current_value;
+use crate::spec::PolicySpec;
 
 const CHECK: &str = "agent daemon";
 
@@ -26,7 +25,7 @@ pub fn check(policy_spec: &PolicySpec, subject: &Subject) -> Vec<Finding> {
     for agent in Agent::all(BUILTIN) {
         let agent = agent.moved(&policy_spec.moves);
         let Some(daemon) = &agent.daemon else { continue };
-        let is_own_agent = policy_spec.agent.as_ref() == Some(&agent.name);
+        let is_gates_agent = policy_spec.agent.as_ref() == Some(&agent.name);
         let is_kept_off = match subject {
             Subject::Run(_) => true,
             Subject::Enclosing(_) | Subject::Lasting(_) => {
@@ -42,12 +41,12 @@ pub fn check(policy_spec: &PolicySpec, subject: &Subject) -> Vec<Finding> {
                 findings.push(Finding::new(CHECK, Grade::Warn, message, format!("`{}` ends it", daemon.stop)));
             }
             Some(pid) => {
-                let grade = if is_own_agent { Grade::Fail } else { Grade::Warn };
+                let grade = if is_gates_agent { Grade::Fail } else { Grade::Warn };
                 let message =
                     format!("{name}'s is running (pid {pid}), and can take commands out of this gate; {}", fate(pid));
                 findings.push(Finding::new(CHECK, grade, message, remedy));
             }
-            None if !is_own_agent => {}
+            None if !is_gates_agent => {}
             None if is_kept_off => {
                 findings.push(Finding::ok(CHECK, format!("none found, and {name} is kept from starting or using one")));
             }

@@ -1,0 +1,67 @@
+//! Proves by harmless calls what a gate stops, and checks the files that it rests on.
+
+mod canary;
+mod daemons;
+mod files;
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use serde::Serialize;
+
+use crate::spec::{GateSpec, PolicySpec};
+
+/// The gate that is examined.
+pub enum Subject {
+    /// `gatectl init` made it in this directory.
+    Lasting(PathBuf),
+    /// This process runs in it.
+    Enclosing(PathBuf),
+    /// A run makes it. These words start a run of the command that follows them.
+    Run(Vec<OsString>),
+}
+
+impl Subject {
+    fn dir(&self) -> Option<&Path> {
+        match self {
+            Subject::Lasting(dir) | Subject::Enclosing(dir) => Some(dir),
+            Subject::Run(_) => None,
+        }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Grade {
+    Ok,
+    /// It is as this enforcement or set-up has it, and worth knowing.
+    Warn,
+    Fail,
+}
+
+#[derive(Serialize)]
+pub struct Finding {
+    pub check: &'static str,
+    pub grade: Grade,
+    pub message: String,
+    pub advice: String,
+}
+
+impl Finding {
+    pub fn ok(check: &'static str, message: impl Into<String>) -> Finding {
+        Finding::new(check, Grade::Ok, message, "")
+    }
+
+    pub fn new(check: &'static str, grade: Grade, message: impl Into<String>, advice: impl Into<String>) -> Finding {
+        Finding { check, grade, message: message.into(), advice: advice.into() }
+    }
+}
+
+pub fn examine(spec: &GateSpec, subject: &Subject, log: fn(&PolicySpec) -> Finding) -> Result<Vec<Finding>> {
+    let mut findings = canary::routes(spec, subject)?;
+    findings.extend(canary::loops(spec, subject)?);
+    findings.extend(daemons::check(&spec.policy_spec, subject));
+    findings.extend(files::check(&spec.policy_spec, subject.dir(), log));
+    Ok(findings)
+}

@@ -1,0 +1,95 @@
+//! Rules that would have let stopped calls through.
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+use shimgate_compile::{Compiled, Source};
+use shimgate_engine::{Action, Call, Decision, Entrance, Layer, judge, pattern, text};
+use shimgate_gate::Machine;
+use shimgate_gate::explain::{self, shown};
+use toml_edit::Table;
+
+use super::edit;
+use crate::BUILTIN;
+use crate::spec::PolicySpec;
+
+/// A call that was stopped.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub struct Stopped {
+    pub argv: Vec<String>,
+    pub cwd: String,
+    pub serial: Option<String>,
+}
+
+/// The rule that allows exactly this command, or why no rule would let it through.
+pub fn narrowest_rule(policy_spec: &PolicySpec, call: &Stopped) -> Result<Result<Table, String>> {
+    if call.argv.iter().any(|word| word.contains("[redacted]") || *text::to_bytes(word) != *word.as_bytes()) {
+        return Ok(Err("part of it is redacted or is not text, so write its rule by hand".into()));
+    }
+    let exact: Vec<String> = call.argv.iter().map(|word| pattern::escape(word)).collect();
+    let decision = decide(&policy_spec.compile(BUILTIN, None)?, call)?;
+    // The same words do something else in another directory, unless they only act on a device.
+    let is_placed = !call.cwd.is_empty() && decision.stakes().any(|stake| !stake.effect.is_on_device());
+    let mut rule = edit::rule([
+        ("allow", Some(text::quote_all(&exact))),
+        ("directory", is_placed.then(|| pattern::escape(&call.cwd))),
+        ("device", call.serial.as_deref().map(pattern::escape)),
+    ]);
+    rule["exact"] = toml_edit::value(true);
+    // The rule is tried, since the floor, a layer's deny and the jail all outrank an allow rule.
+    let user = policy_spec
+        .layers()?
+        .pop()
+        .filter(|file| file.layer == Layer::User)
+        .map_or(String::new(), |file| file.source.text);
+    let user = edit::with_rules(&user, std::slice::from_ref(&rule))?;
+    let tried = match policy_spec.compile_with(Layer::User, &Source::new("the suggested rule", &user), true) {
+        Ok(compiled) => decide(&compiled, call)?,
+        Err(error) => return Ok(Err(format!("{error:#}"))),
+    };
+    let reason = &tried.reasons[0];
+    Ok(if reason.level.stops() {
+        Err(format!("no allow rule lifts {} ({}): {}", reason.rule, reason.layer, reason.message))
+    } else {
+        Ok(rule)
+    })
+}
+
+fn decide(compiled: &Compiled, call: &Stopped) -> Result<Decision> {
+    // The device may have been chosen by a variable, which is not logged.
+    let line = call
+        .serial
+        .as_ref()
+        .map(|serial| format!("ANDROID_SERIAL={} {}", text::quote(serial), text::quote_all(&call.argv)));
+    let cwd = (!call.cwd.is_empty()).then_some(call.cwd.as_str());
+    let action = line.as_deref().map_or(Action::Exec(&call.argv), Action::Shell);
+    Ok(judge(&compiled.open(BUILTIN)?, &Machine, Call::new(action, cwd, Entrance::Link))?)
+}
+
+pub struct Suggestion {
+    /// This is TOML: a rule, or a comment that says why there is none.
+    pub text: String,
+    /// This many stopped calls led to it.
+    pub count: usize,
+}
+
+/// Gives a suggestion for each call that the policy still stops, the most frequent first.
+pub fn for_calls(policy_spec: &PolicySpec, counts: &BTreeMap<Stopped, usize>) -> Result<Vec<Suggestion>> {
+    let current = policy_spec.compile(BUILTIN, None)?;
+    let mut totals = BTreeMap::<String, usize>::new();
+    for (call, count) in counts {
+        let decision = decide(&current, call)?;
+        let reason = &decision.reasons[0];
+        if !reason.level.stops() {
+            continue;
+        }
+        let text = match narrowest_rule(policy_spec, call)? {
+            Ok(rule) => format!("# {}\n{}", shown(&reason.message), edit::render(&rule)),
+            Err(why) => format!("# {}\n# {}\n", explain::command(&call.argv), shown(&why)),
+        };
+        *totals.entry(text).or_default() += count;
+    }
+    let mut suggestions: Vec<_> = totals.into_iter().map(|(text, count)| Suggestion { text, count }).collect();
+    suggestions.sort_by_key(|suggestion| std::cmp::Reverse(suggestion.count));
+    Ok(suggestions)
+}

@@ -1,0 +1,109 @@
+//! `gatectl doctor`: proves by harmless calls what a gate stops, and checks the files that it rests on.
+
+use std::ffi::OsString;
+use std::io::{self, Write};
+use std::path::PathBuf;
+
+use anstyle::AnsiColor;
+use anyhow::Result;
+use shimgate_control::disk::files;
+use shimgate_control::gates::registry;
+use shimgate_control::health::{self, Finding, Grade, Subject};
+use shimgate_control::runs::Enforcement;
+use shimgate_control::spec::{GateSpec, PolicySpec};
+use shimgate_engine::text::printable;
+use shimgate_gate::to_path;
+
+use super::options::{EnforcementArgs, GateArgs};
+use crate::chains;
+use crate::ui::exit;
+use crate::ui::output::print_json;
+use crate::verify::Checks;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Print the findings as one JSON object
+    #[arg(long)]
+    json: bool,
+    /// A gate of `gatectl init` [default: the gate that this runs in, else what `gatectl run` makes of the options]
+    #[arg(conflicts_with_all = ["EnforcementArgs", "PolicyArgs", "tools", "except"])]
+    dir: Option<PathBuf>,
+    #[command(flatten)]
+    enforcement: EnforcementArgs,
+    #[command(flatten)]
+    options: GateArgs,
+}
+
+pub fn run(args: Args) -> Result<u8> {
+    let is_json = args.json;
+    let (spec, subject) = choose_gate(args)?;
+    let findings = health::examine(&spec, &subject, log)?;
+    let is_sound = findings.iter().all(|finding| finding.grade != Grade::Fail);
+    if is_json {
+        print_json(&serde_json::json!({"ok": is_sound, "findings": findings}))?;
+    } else {
+        findings.iter().try_for_each(print)?;
+    }
+    Ok(if is_sound { exit::OK } else { exit::DENIED })
+}
+
+fn choose_gate(args: Args) -> Result<(GateSpec, Subject)> {
+    if let Some(dir) = args.dir {
+        return Ok((GateSpec::read(&dir)?, Subject::Lasting(files::real(&dir)?)));
+    }
+    let options: Vec<OsString> = std::env::args_os().skip(2).filter(|word| word != "--json").collect();
+    if let Some(dir) = registry::enclosing() {
+        if options.is_empty() {
+            return Ok((GateSpec::read(&dir)?, Subject::Enclosing(dir)));
+        }
+        if registry::is_inside_one() {
+            return Err(exit::usage("inside a gate, doctor checks that gate and takes no options"));
+        }
+    }
+    let mut spec = args.options.spec()?;
+    spec.is_supervised = args.enforcement.asked().unwrap_or(Enforcement::default_for(&spec)).supervises();
+    let mut starter = vec![std::env::current_exe()?.into(), "run".into(), "--quiet".into()];
+    starter.extend(options);
+    starter.push("--".into());
+    Ok((spec, Subject::Run(starter)))
+}
+
+fn print(Finding { check, grade, message, advice }: &Finding) -> io::Result<()> {
+    let (word, colour) = match grade {
+        Grade::Ok => ("ok", AnsiColor::Green),
+        Grade::Warn => ("warn", AnsiColor::Yellow),
+        Grade::Fail => ("FAIL", AnsiColor::Red),
+    };
+    let style = colour.on_default();
+    let mut out = anstream::stdout();
+    writeln!(out, "{style}{word:5}{style:#} {check:14} {}", printable(message))?;
+    if !advice.is_empty() {
+        writeln!(out, "{:20} {}", "", printable(advice))?;
+    }
+    Ok(())
+}
+
+fn log(policy_spec: &PolicySpec) -> Finding {
+    let checks = Checks::with_keys(policy_spec.key.iter().map(|key| to_path(key)).collect());
+    match chains::find_one(Some(to_path(&policy_spec.log)), false).and_then(|(_, chain)| checks.verify(chain)) {
+        Ok(Ok(summary)) => {
+            Finding::ok("log", format!("{} is intact, with {} records", policy_spec.log, summary.records))
+        }
+        Ok(Err(fault)) if !fault.kind.is_break() || fault.kind == shimgate_audit::Kind::WrongKey => Finding::new(
+            "log",
+            Grade::Warn,
+            checks.describe(&policy_spec.log, true, &Err(fault)),
+            "run `gatectl verify` with each of its keys",
+        ),
+        Ok(broken) => {
+            let advice = "find out why; `gatectl log restart` then sets it aside and starts afresh";
+            Finding::new("log", Grade::Fail, checks.describe(&policy_spec.log, true, &broken), advice)
+        }
+        Err(error) => Finding::new(
+            "log",
+            Grade::Warn,
+            format!("not checked: {error:#}"),
+            "run `gatectl verify` from outside the gate",
+        ),
+    }
+}
