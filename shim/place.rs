@@ -7,9 +7,10 @@ use shimgate_gate::{Stop, layout, snapshot, sys, to_path, to_text};
 
 /// The gate's directory, and the tool's name.
 pub fn find(argv: &[String]) -> Result<(PathBuf, String), Stop> {
-    let called = sys::exec_path().map(|path| to_path(&text::from_bytes(path.to_bytes())));
-    let own = std::env::current_exe().or_else(|error| called.as_deref().map_or(Err(error), Path::canonicalize));
-    let mut dir = own.map_err(|error| Stop::failure(format!("gate-shim cannot find its own file: {error}")))?;
+    // Without this path, the tool is found from `argv[0]` alone.
+    let called = sys::exec_path().ok().map(|path| to_path(&text::from_bytes(path.to_bytes())));
+    let shim = std::env::current_exe().or_else(|error| called.as_deref().map_or(Err(error), Path::canonicalize));
+    let mut dir = shim.map_err(|error| Stop::failure(format!("gate-shim cannot find its own file: {error}")))?;
     dir.pop();
 
     let named = argv.first().map(|name| to_path(name.trim_start_matches('-'))).unwrap_or_default();

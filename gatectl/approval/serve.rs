@@ -11,7 +11,6 @@ use std::time::Instant;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use nix::poll::{PollFd, PollFlags, poll};
-use nix::sys::socket::{getsockopt, sockopt};
 use nix::unistd::{Group, Uid, User};
 use serde::de::IgnoredAny;
 use serde_json::json;
@@ -87,12 +86,7 @@ impl Daemon {
     }
 
     fn answer(&self, stream: &UnixStream, line: &[u8]) -> Result<Answered> {
-        #[cfg(target_os = "linux")]
-        let (uid, pid) = getsockopt(stream, sockopt::PeerCredentials).map(|own| (own.uid(), own.pid() as u32))?;
-        #[cfg(target_os = "macos")]
-        let uid = getsockopt(stream, sockopt::LocalPeerCred)?.uid();
-        #[cfg(target_os = "macos")]
-        let pid = getsockopt(stream, sockopt::LocalPeerPid)? as u32;
+        let sys::Credentials { uid, pid } = sys::peer_credentials(stream)?;
         let peer = Peer { uid, pid, name: String::new(), is_operator: false, is_verified: true };
         match str::from_utf8(line)?.split_once(' ') {
             Some(("order", order)) => {

@@ -194,7 +194,7 @@ impl Session<'_> {
         self.submitter.begins(&command.shown());
         let limits =
             self.runner.limits.and(Limits::of(&self.gate.settings, &argv[0])).and(Limits { time: None, bytes: room });
-        Ok(match limited::submit(self.gate, admitted, &command.cwd, (limits, room.is_some()), &caller) {
+        Ok(match limited::submit(self.gate, admitted, &command.cwd, limits, room.is_some(), &caller) {
             Ok(ran) => Report { notes: ran.notes(limits), ran: Some(ran), ..report },
             Err(stop) => Report { outcome: Outcome::ExecFailed, stop: Some(stop), ..report },
         })

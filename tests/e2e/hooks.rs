@@ -97,7 +97,7 @@ fn reason_after_waiting(sandbox: &Sandbox, mut shell: Command, seconds: u32) -> 
 
 /// Whether `text` is in the file in memory that a hook at or below process `top` is told things through.
 fn is_in_transcript(top: u32, text: &str) -> bool {
-    let below = shimgate_gate::process::descendants(top).into_iter().map(|process| process.pid);
+    let below = shimgate_gate::process::descendants(top).unwrap().into_iter().map(|process| process.pid);
     let directories = below.chain([top]).filter_map(|pid| fs::read_dir(format!("/proc/{pid}/fd")).ok());
     directories.flatten().flatten().map(|entry| entry.path()).any(|descriptor| {
         descriptor.read_link().is_ok_and(|file| file.to_string_lossy().starts_with("/memfd:stop"))

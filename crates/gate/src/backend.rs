@@ -10,25 +10,19 @@
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::Shutdown;
 use std::os::fd::AsRawFd;
-use std::os::unix::net::UnixStream;
 use std::time::Duration;
 
-use nix::sys::socket::{AddressFamily, SockFlag, SockType, UnixAddr, connect, socket};
+use nix::sys::socket::{UnixAddr, connect};
 use shimgate_audit::Receipt;
 
 use crate::approval::{LocalBackend, Order, Peer, Reply};
 use crate::event::Event;
-use crate::{Settings, to_path};
+use crate::{Settings, sys, to_path};
 
 /// The longest line, in either direction.
 pub const MOST_LINE_BYTES: usize = 8 << 20;
 /// How long either side waits for the other. It is longer than the wait for the log's lock.
 pub const DEADLINE: Duration = Duration::from_secs(6);
-
-#[cfg(target_os = "linux")]
-const CLOSED_ON_EXEC: SockFlag = SockFlag::SOCK_CLOEXEC;
-#[cfg(not(target_os = "linux"))]
-const CLOSED_ON_EXEC: SockFlag = SockFlag::empty();
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -54,13 +48,12 @@ pub enum Backend {
 
 impl Backend {
     pub fn of(settings: &Settings) -> Backend {
-        match &settings.server {
-            Some(socket) => Backend::Remote(socket.clone()),
-            None => Backend::Local(
-                LocalBackend::new(settings.approvals.clone(), Some(settings.log.clone())),
-                Peer::this_account(settings.owner.1.clone()),
-            ),
+        if let Some(socket) = &settings.server {
+            return Backend::Remote(socket.clone());
         }
+        let (_, owner_name) = &settings.owner;
+        let local = LocalBackend::new(settings.approvals.clone(), Some(settings.log.clone()));
+        Backend::Local(local, Peer::this_account(owner_name.clone()))
     }
 
     /// See [`LocalBackend::lasting`].
@@ -99,33 +92,35 @@ fn exchange<T>(path: &str, line: &[u8], parse: impl Fn(&str) -> Option<T>) -> Re
     if line.len() > MOST_LINE_BYTES {
         return Err(Error::Refused(format!("`gatectl serve` takes at most {} MiB at once", MOST_LINE_BYTES >> 20)));
     }
-    let talk = || {
-        let stream = UnixStream::from(socket(AddressFamily::Unix, SockType::Stream, CLOSED_ON_EXEC, None)?);
-        // This also bounds `connect`, which waits while a stopped daemon's queue is full.
-        stream.set_write_timeout(Some(DEADLINE))?;
-        stream.set_read_timeout(Some(DEADLINE))?;
-        connect(stream.as_raw_fd(), &UnixAddr::new(&to_path(path))?)?;
-        (&stream).write_all(line)?;
-        let mut reply = String::new();
-        let mut reader = BufReader::with_capacity(1024, (&stream).take(MOST_LINE_BYTES as u64));
-        if let Err(error) = reader.read_line(&mut reply) {
-            // After this the daemon's answer has either arrived or fails to be sent, so both sides agree on the outcome.
-            stream.shutdown(Shutdown::Both)?;
-            if reader.read_line(&mut reply).is_err() || !reply.ends_with('\n') {
-                return Err(error);
-            }
-        }
-        Ok(reply)
-    };
     let unreachable = |error: io::Error| match error.kind() {
         io::ErrorKind::WouldBlock => Error::Unreachable(path.into(), io::Error::other("it does not answer")),
         _ => Error::Unreachable(path.into(), error),
     };
-    let reply = talk().map_err(unreachable)?;
+    let unreadable = || unreachable(io::Error::other("it gave no answer that can be read"));
+    let reply = talk(path, line).map_err(unreachable)?;
     match reply.strip_suffix('\n').and_then(|reply| reply.split_once(' ')) {
         Some(("no", reason)) => Err(Error::Refused(reason.into())),
-        other => other
-            .and_then(|(status, rest)| parse(rest).filter(|_| status == "ok"))
-            .ok_or_else(|| unreachable(io::Error::other("it gave no answer that can be read"))),
+        Some(("ok", rest)) => parse(rest).ok_or_else(unreadable),
+        _ => Err(unreadable()),
     }
+}
+
+/// Sends one line to the daemon, and reads one back.
+fn talk(path: &str, line: &[u8]) -> io::Result<String> {
+    let stream = sys::unix_socket()?;
+    // This also bounds `connect`, which waits while a stopped daemon's queue is full.
+    stream.set_write_timeout(Some(DEADLINE))?;
+    stream.set_read_timeout(Some(DEADLINE))?;
+    connect(stream.as_raw_fd(), &UnixAddr::new(&to_path(path))?)?;
+    (&stream).write_all(line)?;
+    let mut reply = String::new();
+    let mut reader = BufReader::with_capacity(1024, (&stream).take(MOST_LINE_BYTES as u64));
+    if let Err(error) = reader.read_line(&mut reply) {
+        // After this the daemon's answer has either arrived or fails to be sent, so both sides agree on the outcome.
+        stream.shutdown(Shutdown::Both)?;
+        if reader.read_line(&mut reply).is_err() || !reply.ends_with('\n') {
+            return Err(error);
+        }
+    }
+    Ok(reply)
 }

@@ -12,6 +12,8 @@ use nix::sys::stat::{SFlag, lstat};
 use nix::unistd;
 use shimgate_engine::{Entry, World, limits, text};
 
+use crate::sys;
+
 /// The largest file that judging reads. A git index beyond it is taken to list everything.
 const MOST_BYTES: u64 = 256 << 20;
 
@@ -29,7 +31,7 @@ pub fn to_path(text: &str) -> PathBuf {
 pub struct Machine;
 
 impl Machine {
-    /// Absent if it has been deleted.
+    /// The working directory, unless it has been deleted.
     pub fn cwd(&self) -> Option<String> {
         std::env::current_dir().ok().map(to_text)
     }
@@ -51,14 +53,18 @@ impl Machine {
 
 impl World for Machine {
     fn entry(&self, path: &str) -> Entry {
-        self.look(path).0
+        let (entry, _) = self.look(path);
+        entry
     }
 
     fn read(&self, path: &str) -> Option<Vec<u8>> {
         // A FIFO in place of a file must not hold the call up.
         let mut file =
             File::options().read(true).custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY).open(to_path(path)).ok()?;
-        file.metadata().ok().filter(|metadata| metadata.is_file() && metadata.len() <= MOST_BYTES)?;
+        let metadata = file.metadata().ok()?;
+        if !metadata.is_file() || metadata.len() > MOST_BYTES {
+            return None;
+        }
         let mut bytes = Vec::new();
         file.read_to_end(&mut bytes).ok().map(|_| bytes)
     }
@@ -83,10 +89,10 @@ impl World for Machine {
     }
 
     fn gids(&self) -> Vec<u32> {
-        let groups = std::iter::once(unistd::getgid());
-        #[cfg(target_os = "linux")]
-        let groups = groups.chain(unistd::getgroups().unwrap_or_default());
-        groups.map(unistd::Gid::as_raw).collect()
+        // A rule that denies by group must not be judged on a part of the list.
+        let mut groups = sys::groups().expect("a process can read its groups");
+        groups.insert(0, unistd::getgid().as_raw());
+        groups
     }
 
     fn has_terminal(&self) -> bool {

@@ -1,12 +1,10 @@
-//! Other processes: what `/proc` says of them, where there is one, and ending as one did.
+//! Other processes: what the system says of them, and ending as one did.
 
-use std::fs;
+use std::io;
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
-use std::sync::LazyLock;
 
 use nix::sys::resource::{Resource, setrlimit};
-
 use serde::{Deserialize, Serialize};
 
 use crate::{sys, to_text};
@@ -15,7 +13,7 @@ use crate::{sys, to_text};
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Process {
     pub pid: u32,
-    started: u64,
+    pub(crate) started: u64,
 }
 
 pub struct Status {
@@ -27,34 +25,14 @@ pub struct Status {
     pub arguments: usize,
 }
 
-/// Whether `/proc` numbers processes as this one does. In a PID namespace that has kept the outer `/proc`, each number
-/// there belongs to some other process.
+/// Whether other processes can be looked up by the numbers that this one knows them by.
 pub fn has_own_proc() -> bool {
-    static ANSWER: LazyLock<bool> = LazyLock::new(|| {
-        let status = fs::read("/proc/self/status").unwrap_or_default();
-        let status = String::from_utf8_lossy(&status);
-        let field = |name: &str| status.lines().find_map(|line| line.strip_prefix(name));
-        // `NSpid` has one number for each namespace, from that of `/proc` inwards.
-        field("NSpid:").or(field("Pid:")).is_some_and(|numbers| numbers.trim().parse() == Ok(std::process::id()))
-    });
-    *ANSWER
+    sys::check_process_table().is_ok()
 }
 
+/// A process that is gone, or cannot be looked up, has no status. It then holds no pass and vouches for nothing.
 pub fn status(pid: u32) -> Option<Status> {
-    if !has_own_proc() {
-        return None;
-    }
-    let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
-    // The program's name comes before the last `)`, and may hold anything.
-    let fields = str::from_utf8(stat.rsplit(|&byte| byte == b')').next()?).ok()?;
-    let fields: Vec<&str> = fields.split_ascii_whitespace().collect();
-    Some(Status {
-        process: Process { pid, started: fields.get(19)?.parse().ok()? },
-        state: fields[0].chars().next()?,
-        parent: fields[1].parse().ok()?,
-        has_terminal: fields[4] != "0",
-        arguments: fields.get(45)?.parse().ok()?,
-    })
+    sys::process_status(pid).ok()
 }
 
 impl Process {
@@ -70,15 +48,13 @@ pub fn lineage(pid: u32) -> Vec<Process> {
 
 /// The names of the programs that the nearest ancestors of `pid` run, its parent's first.
 pub fn ancestor_programs(pid: u32) -> Vec<String> {
-    let program =
-        |process: &Process| fs::read_link(format!("/proc/{}/exe", process.pid)).ok()?.file_name().map(to_text);
+    let program = |process: &Process| sys::process_program(process.pid).ok()?.file_name().map(to_text);
     lineage(pid).iter().skip(1).take(8).map_while(program).collect()
 }
 
 /// The children of `pid`, and theirs.
-pub fn descendants(pid: u32) -> Vec<Process> {
-    let names = fs::read_dir("/proc").into_iter().flatten().flatten().map(|entry| entry.file_name());
-    let mut others: Vec<Status> = names.filter_map(|name| status(name.to_str()?.parse().ok()?)).collect();
+pub fn descendants(pid: u32) -> io::Result<Vec<Process>> {
+    let mut others: Vec<Status> = sys::process_ids()?.into_iter().filter_map(status).collect();
     let mut parents = vec![pid];
     let mut found = Vec::new();
     while let Some(parent) = parents.pop() {
@@ -87,7 +63,7 @@ pub fn descendants(pid: u32) -> Vec<Process> {
             found.push(child.process);
         }
     }
-    found
+    Ok(found)
 }
 
 /// Ends this process as another one ended: with its exit status, or by its signal.

@@ -3,6 +3,9 @@
 //! A caller and an operator never talk to each other. Both send [`Order`]s to a [`LocalBackend`], which keeps the requests
 //! and writes each change to the chain before it takes effect.
 
+mod answering;
+mod asking;
+mod entry;
 mod feed;
 mod local;
 mod notify;
@@ -10,6 +13,7 @@ mod passes;
 pub mod prompt;
 mod request;
 mod salt;
+mod session;
 mod store;
 mod wait;
 
@@ -56,7 +60,7 @@ pub struct Ask {
     /// The request as the log is to hold it, if that masks more.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub logged: Option<Request>,
-    /// Of all that a grant is bound to.
+    /// A hash of everything that a grant is bound to.
     pub digest: String,
     /// The commands in the call that need approval, with their words hidden.
     pub parts: Vec<Part>,
@@ -80,6 +84,17 @@ pub enum Answer {
     /// One use, and the operator is adding a rule.
     Always,
     Reject(String),
+}
+
+impl Answer {
+    /// How long the grant lasts, if this answer makes one.
+    fn grant_seconds(&self) -> Option<u32> {
+        match self {
+            Answer::Once(seconds) | Answer::While(seconds) => Some(*seconds),
+            Answer::Always => Some(GRANT_SECONDS),
+            Answer::Reject(_) => None,
+        }
+    }
 }
 
 #[derive(Serialize, Deserialize)]
@@ -130,24 +145,24 @@ impl RequestState {
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Summary {
     pub id: String,
-    /// Ready for a terminal, as is `cwd`.
+    /// The command and `cwd` are ready for a terminal.
     pub command: String,
     pub cwd: String,
     pub confirm: String,
     pub uid: u32,
     pub since: i64,
     pub until: i64,
-    /// Absent while it waits for an answer.
+    /// A request that waits for its answer has none.
     pub grant: Option<Grant>,
 }
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Grant {
     pub by: String,
     pub uses: Uses,
 }
 
-#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Uses {
     Once,

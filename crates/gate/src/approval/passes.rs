@@ -10,7 +10,7 @@ use crate::process::Process;
 /// The shells and sandbox helpers that an agent may put around a command line after its hook has seen it.
 const AGENT_WRAPPERS: usize = 3;
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) struct Passes {
     gate: String,
     /// Only this process and its descendants may use them. A hook's passes have none.
@@ -22,45 +22,148 @@ pub(super) struct Passes {
     is_salted: bool,
 }
 
+/// The fields of an [`Ask`] by which a call leaves passes, or spends them.
+pub(super) struct Claim<'a> {
+    gate: &'a str,
+    holder: Option<Process>,
+    lineage: &'a [Process],
+    parts: &'a [Part],
+}
+
+impl Claim<'_> {
+    pub fn of(ask: &Ask) -> Claim<'_> {
+        Claim { gate: &ask.request.gate, holder: ask.holder, lineage: &ask.lineage, parts: &ask.parts }
+    }
+}
+
 impl Passes {
-    pub fn left_by(ask: &Ask, salt: &Salt) -> Option<Passes> {
-        let inner = |part: &Part| {
-            let depth = if ask.holder.is_some() { part.depth.checked_sub(1)? } else { part.depth + AGENT_WRAPPERS };
-            Some(Part { depth, ..salt.part(part) })
-        };
-        let parts = ask.parts.iter().filter_map(inner).collect();
-        let passes = Passes { gate: ask.request.gate.0.clone(), holder: ask.holder, parts, is_salted: true };
-        passes.are_of_use().then_some(passes)
+    pub fn left_by(claim: &Claim, salt: &Salt) -> Passes {
+        let mut parts = Vec::new();
+        for part in claim.parts {
+            let depth = match claim.holder {
+                // The approved command itself needs no pass.
+                Some(_) if part.depth == 0 => continue,
+                Some(_) => part.depth - 1,
+                None => part.depth + AGENT_WRAPPERS,
+            };
+            parts.push(Part { depth, ..salt.part(part) });
+        }
+        Passes { gate: claim.gate.to_owned(), holder: claim.holder, parts, is_salted: true }
+    }
+
+    pub fn has_holder(&self) -> bool {
+        self.holder.is_some()
     }
 
     pub fn are_of_use(&self) -> bool {
         !self.parts.is_empty() && self.holder.is_none_or(Process::is_running)
     }
 
-    /// Whether they cover every part of the call. If so, its own pass is used up.
-    pub fn spend_on(&mut self, ask: &Ask, salt: &Salt) -> bool {
-        let is_held = self.holder.map_or(!ask.lineage.is_empty(), |holder| ask.lineage.contains(&holder));
-        if !is_held || self.gate != ask.request.gate.0 || ask.parts.is_empty() {
+    /// Whether they cover every part of the call. If so, the pass for the call itself is used up.
+    pub fn spend_on(&mut self, claim: &Claim, salt: &Salt) -> bool {
+        let is_held = match self.holder {
+            Some(holder) => claim.lineage.contains(&holder),
+            None => !claim.lineage.is_empty(),
+        };
+        if !is_held || self.gate != claim.gate || claim.parts.is_empty() {
             return false;
         }
-        let mut used = Vec::new();
-        for part in &ask.parts {
-            let part = &if self.is_salted { salt.part(part) } else { part.clone() };
-            let fits = |at: &usize| {
-                !used.contains(at) && self.parts[*at].covers(part) && (part.depth == 0 || self.parts[*at].depth > 0)
-            };
-            let Some(at) = (0..self.parts.len()).find(fits) else { return false };
-            used.push(at);
+        let mut chosen = Vec::new();
+        for part in claim.parts {
+            let part = if self.is_salted { salt.part(part) } else { part.clone() };
+            let Some(at) = self.find(&part, &chosen) else { return false };
+            chosen.push(at);
         }
-        let mut used: Vec<_> = used.into_iter().zip(&ask.parts).collect();
-        used.sort_by_key(|(at, _)| std::cmp::Reverse(*at));
-        for (at, part) in used {
+        let mut used_up = Vec::new();
+        for (at, part) in chosen.into_iter().zip(claim.parts) {
             if part.depth == 0 {
-                self.parts.remove(at);
+                used_up.push(at);
             } else {
                 self.parts[at].depth -= 1;
             }
         }
+        used_up.sort();
+        for at in used_up.into_iter().rev() {
+            self.parts.remove(at);
+        }
         true
+    }
+
+    /// The first pass that covers `part` and is not taken.
+    fn find(&self, part: &Part, taken: &[usize]) -> Option<usize> {
+        let fits = |pass: &Part| pass.covers(part) && (part.depth == 0 || pass.depth > 0);
+        (0..self.parts.len()).find(|at| !taken.contains(at) && fits(&self.parts[*at]))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn process(pid: u32) -> Process {
+        serde_json::from_value(serde_json::json!({"pid": pid, "started": 1})).unwrap()
+    }
+
+    /// Each word is a program, after one `>` for each wrapper around it.
+    fn parts(text: &str) -> Vec<Part> {
+        let part = |word: &str| Part {
+            words: vec![Some(word.trim_start_matches('>').to_owned())],
+            dir: None,
+            is_shell: false,
+            depth: word.matches('>').count(),
+            effects: Vec::new(),
+        };
+        text.split_whitespace().map(part).collect()
+    }
+
+    fn salt() -> Salt {
+        Salt::of_store(tempfile::tempdir().unwrap().path()).unwrap()
+    }
+
+    #[test]
+    fn each_inner_command_passes_once() {
+        let salt = salt();
+        let wrapper = Some(process(1));
+        let hook = None;
+        for (holder, approved, calls, expected) in [
+            (wrapper, ">a >b", &["b", "a", "a"][..], &[true, true, false][..]),
+            (wrapper, ">a >a", &["a", "a", "a"], &[true, true, false]),
+            (wrapper, "a", &["a"], &[false]),
+            (wrapper, ">a", &["b", "", ">a", "a"], &[false, false, false, true]),
+            (wrapper, ">>a", &[">a", ">a", "a"], &[true, false, true]),
+            (wrapper, ">>a", &[">a >b", ">a >a", ">a"], &[false, false, true]),
+            (hook, "a", &[">a", ">a", ">a", ">a", "a", "a"], &[true, true, true, false, true, false]),
+        ] {
+            let mut passes =
+                Passes::left_by(&Claim { gate: "/g", holder, lineage: &[], parts: &parts(approved) }, &salt);
+            let lineage = &[process(2), process(1)];
+            let spend =
+                |call: &&str| passes.spend_on(&Claim { gate: "/g", holder, lineage, parts: &parts(call) }, &salt);
+            assert_eq!(Vec::from_iter(calls.iter().map(spend)), expected, "{approved}: {calls:?}");
+        }
+    }
+
+    #[test]
+    fn passes_hold_only_in_their_gate_and_under_their_holder() {
+        let salt = salt();
+        for (holder, gate, lineage, expected) in [
+            (Some(process(1)), "/g", &[process(1)][..], true),
+            (Some(process(1)), "/other", &[process(1)], false),
+            (Some(process(1)), "/g", &[process(2)], false),
+            (None, "/g", &[process(2)], true),
+            (None, "/g", &[], false),
+        ] {
+            let mut passes = Passes::left_by(&Claim { gate: "/g", holder, lineage: &[], parts: &parts(">a") }, &salt);
+            let claim = Claim { gate, holder: None, lineage, parts: &parts("a") };
+            assert_eq!(passes.spend_on(&claim, &salt), expected, "{holder:?} {gate} {lineage:?}");
+        }
+    }
+
+    #[test]
+    fn passes_that_were_stored_without_a_salt_still_hold() {
+        let mut passes = Passes { gate: "/g".into(), holder: None, parts: parts("a"), is_salted: false };
+        let claim = Claim { gate: "/g", holder: None, lineage: &[process(1)], parts: &parts("a") };
+        assert!(passes.spend_on(&claim, &salt()));
+        assert!(!passes.are_of_use());
     }
 }

@@ -5,13 +5,12 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
+use serde::Serialize;
 use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
 use shimgate_audit::{Lock, private};
 
-use super::passes::Passes;
-use super::{Request, Summary};
-use crate::{LogPlace, Text};
+use super::Request;
+use super::entry::{Entry, State};
 
 /// A waiting caller, or a watching operator, that has been silent for this long is gone.
 const SILENCE: Duration = Duration::from_secs(2);
@@ -31,29 +30,6 @@ pub(super) fn is_fresh(path: &Path) -> bool {
     path.metadata().and_then(|metadata| metadata.modified()).is_ok_and(|time| age(time) < SILENCE)
 }
 
-#[derive(Serialize, Deserialize)]
-pub(super) struct Entry {
-    #[serde(skip)]
-    pub key: String,
-    pub summary: Summary,
-    /// The chain that its request went to.
-    pub log: Option<LogPlace>,
-    /// Some caller has been told to retry, so it stays when nobody is waiting.
-    pub is_kept: bool,
-    /// Who rejected it, and their note.
-    pub rejection: Option<(String, String)>,
-    pub passes: Option<Passes>,
-    /// Its argv as the log holds it, if that masks more than its request does.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub logged: Option<Vec<Text>>,
-}
-
-impl Entry {
-    pub fn is_pending(&self) -> bool {
-        self.summary.grant.is_none() && self.rejection.is_none()
-    }
-}
-
 /// The directory, locked for as long as this lives.
 pub(super) struct Store {
     dir: PathBuf,
@@ -65,6 +41,10 @@ impl Store {
         private::make_directory(&dir)?;
         let lock = Lock::exclusive(File::open(&dir)?)?;
         Ok(Store { dir, _lock: lock })
+    }
+
+    pub fn dir(&self) -> &Path {
+        &self.dir
     }
 
     fn path(&self, key: &str, ending: &str) -> PathBuf {
@@ -83,17 +63,17 @@ impl Store {
         fs::rename(staged, self.path(key, ending))
     }
 
-    /// One that cannot be read grants nothing, and is as good as absent.
+    /// An entry that cannot be read grants nothing, and is as good as absent.
     pub fn get(&self, key: &str) -> Option<Entry> {
         self.read(key, "json").map(|entry| Entry { key: key.into(), ..entry })
     }
 
-    /// Those whose key starts with `start`, oldest first.
+    /// The entries whose key starts with `start`, oldest first.
     pub fn all(&self, start: &str) -> io::Result<Vec<Entry>> {
         let names = fs::read_dir(&self.dir)?.flatten().filter_map(|file| file.file_name().into_string().ok());
         let names = names.filter(|name| name.starts_with(start));
         let mut entries: Vec<Entry> = names.filter_map(|name| self.get(name.strip_suffix(".json")?)).collect();
-        entries.sort_by_key(|entry| entry.summary.since);
+        entries.sort_by_key(|entry| entry.since);
         Ok(entries)
     }
 
@@ -120,11 +100,12 @@ impl Store {
         touch(&self.path(&entry.key, "json"))
     }
 
-    /// A grant does not outlast its time by the clock being set back.
     pub fn has_lapsed(&self, entry: &Entry) -> bool {
-        let is_abandoned = || entry.is_pending() && !entry.is_kept && !is_fresh(&self.path(&entry.key, "json"));
-        !(entry.summary.since - SILENCE.as_millis() as i64..entry.summary.until).contains(&now())
-            || entry.passes.as_ref().is_some_and(|passes| !passes.are_of_use())
-            || is_abandoned()
+        let is_of_use = match &entry.state {
+            State::Waiting { is_kept } => *is_kept || is_fresh(&self.path(&entry.key, "json")),
+            State::Passes { passes, .. } => passes.are_of_use(),
+            State::Granted(_) | State::Rejected { .. } => true,
+        };
+        !is_of_use || !entry.is_in_time(now())
     }
 }

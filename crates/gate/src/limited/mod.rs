@@ -26,7 +26,7 @@ const LONGEST_TICK: Duration = Duration::from_millis(50);
 #[derive(Clone, Copy, PartialEq)]
 pub struct Limits {
     pub time: Option<Duration>,
-    /// For each of the two streams.
+    /// The limit holds for each of the two streams.
     pub bytes: Option<u64>,
 }
 
@@ -60,10 +60,18 @@ pub struct Finished {
 impl Finished {
     /// A line for each limit that it met.
     pub fn notes(&self, limits: Limits) -> Vec<String> {
-        let time = limits.time.filter(|_| self.timed_out);
-        let time = time.map(|time| format!("the command was ended at its time limit of {} ms", time.as_millis()));
-        let bytes = limits.bytes.filter(|_| self.truncated);
-        time.into_iter().chain(bytes.map(|bytes| format!("the output was cut at its limit of {bytes} bytes"))).collect()
+        let mut notes = Vec::new();
+        if self.timed_out
+            && let Some(time) = limits.time
+        {
+            notes.push(format!("the command was ended at its time limit of {} ms", time.as_millis()));
+        }
+        if self.truncated
+            && let Some(bytes) = limits.bytes
+        {
+            notes.push(format!("the output was cut at its limit of {bytes} bytes"));
+        }
+        notes
     }
 }
 
@@ -72,7 +80,8 @@ pub fn submit(
     gate: &Gate,
     admitted: Admitted,
     cwd: &str,
-    (limits, captures): (Limits, bool),
+    limits: Limits,
+    captures: bool,
     caller: &dyn Caller,
 ) -> Result<Finished, Stop> {
     if !to_path(cwd).is_dir() {
@@ -102,19 +111,25 @@ pub(crate) fn stand_in_for(gate: &Gate, admitted: Admitted, limits: Limits) -> R
     let ignored = changed.into_iter().filter(|&(signal, is_ignored)| sys::set_ignored(signal, is_ignored));
     sys::tie(&mut command, ignored.map(|(signal, _)| signal).collect());
     // It stays in the caller's process group, for job control, so its orphans are found as this process's children.
-    #[cfg(target_os = "linux")]
-    let _ = nix::sys::prctl::set_child_subreaper(true);
+    let adoption = sys::adopt_orphans();
     caller.interruption();
     let mut pass_on = |child: Pid| {
         if let Some(signal) = caller.interruption().and_then(|signal| SigSet::from(signal).wait().ok()) {
             let is_from_terminal = matches!(signal, Signal::SIGINT | Signal::SIGQUIT) && caller.world().has_terminal();
-            let _ = kill(child, Some(signal).filter(|_| !is_from_terminal));
+            if !is_from_terminal {
+                let _ = kill(child, signal);
+            }
         }
         false
     };
     let finished = Running::start(&admitted, command, false)?.finish(limits, false, &mut pass_on);
     record(gate, &admitted, &finished, &caller);
     finished.notes(limits).iter().for_each(|note| caller.tell(note));
+    if finished.timed_out
+        && let Err(error) = adoption
+    {
+        caller.tell(&format!("what it started may still be running: {error}"));
+    }
     if finished.timed_out { std::process::exit(Stop::TIMED_OUT.into()) } else { process::end_as(finished.status) }
 }
 
@@ -155,12 +170,17 @@ impl Running {
     }
 
     fn signal_all(&mut self, signal: Signal) {
-        self.doomed.extend(process::descendants(if self.has_group { self.child.id() } else { std::process::id() }));
+        let root = if self.has_group { self.child.id() } else { std::process::id() };
+        let descendants = process::descendants(root);
         if self.has_group {
             let _ = killpg(self.pid(), signal);
         } else if signal == Signal::SIGKILL {
             let _ = self.child.kill();
+        } else if descendants.is_err() {
+            // The command itself is the only process that is known.
+            let _ = kill(self.pid(), signal);
         }
+        self.doomed.extend(descendants.into_iter().flatten());
         let running = self.doomed.iter().filter(|process| process.is_running());
         for pid in running.map(|process| Pid::from_raw(process.pid as i32)) {
             let _ = kill(pid, signal);

@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, Read, Write};
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::process::Child;
 use std::time::{Duration, Instant};
 
@@ -16,29 +16,36 @@ const LAST_BYTES: u64 = 2 << 20;
 
 pub(super) struct Stream {
     source: Option<File>,
-    /// Absent when the bytes are kept.
+    /// A stream whose bytes are kept has no sink.
     sink: Option<File>,
     bytes: Vec<u8>,
     room: u64,
     is_cut: bool,
-    /// Once the command has ended: until when, and how much more, to read.
-    winding_down: Option<(Instant, u64)>,
+    winding_down: Option<WindingDown>,
+}
+
+/// How long, and how much more, to read once the command has ended.
+struct WindingDown {
+    until: Instant,
+    bytes_left: u64,
 }
 
 impl Stream {
     pub fn pair(child: &mut Child, room: u64, captures: bool) -> [Stream; 2] {
-        let sources = [child.stdout.take().map(OwnedFd::from), child.stderr.take().map(OwnedFd::from)];
-        let mut sinks =
-            [io::stdout().as_fd().try_clone_to_owned(), io::stderr().as_fd().try_clone_to_owned()].into_iter();
-        sources.map(|source| {
-            let sink = sinks.next().and_then(Result::ok).filter(|_| !captures).map(File::from);
-            let source = source.map(File::from).filter(|_| captures || sink.is_some());
-            Stream { source, sink, bytes: Vec::new(), room, is_cut: false, winding_down: None }
-        })
+        [
+            Stream::new(child.stdout.take().map(OwnedFd::from), io::stdout().as_fd(), room, captures),
+            Stream::new(child.stderr.take().map(OwnedFd::from), io::stderr().as_fd(), room, captures),
+        ]
+    }
+
+    fn new(pipe: Option<OwnedFd>, output: BorrowedFd, room: u64, captures: bool) -> Stream {
+        let sink = if captures { None } else { output.try_clone_to_owned().ok().map(File::from) };
+        let source = if captures || sink.is_some() { pipe.map(File::from) } else { None };
+        Stream { source, sink, bytes: Vec::new(), room, is_cut: false, winding_down: None }
     }
 
     pub fn wind_down(&mut self, time: Duration) {
-        self.winding_down = Some((Instant::now() + time, LAST_BYTES));
+        self.winding_down = Some(WindingDown { until: Instant::now() + time, bytes_left: LAST_BYTES });
     }
 
     fn is_backed_up(&self) -> bool {
@@ -72,7 +79,10 @@ impl Stream {
                     Ok(count) => drop(self.bytes.drain(..count)),
                     Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
                     // The reader has gone, and the command finds that out as it would have.
-                    Err(_) => (self.source, self.bytes) = (None, Vec::new()),
+                    Err(_) => {
+                        self.source = None;
+                        self.bytes.clear();
+                    }
                 }
             }
             (sink, Some(source)) if is_ready => {
@@ -80,18 +90,20 @@ impl Stream {
                 let count = source.read(&mut chunk).unwrap_or(0);
                 let kept = self.room.min(count as u64);
                 self.bytes.extend(&chunk[..kept as usize]);
-                self.room = self.room - kept;
-                self.is_cut = self.is_cut || kept < count as u64;
-                self.winding_down.iter_mut().for_each(|(_, left)| *left = left.saturating_sub(count as u64));
+                self.room -= kept;
+                self.is_cut |= kept < count as u64;
+                if let Some(end) = &mut self.winding_down {
+                    end.bytes_left = end.bytes_left.saturating_sub(count as u64);
+                }
                 let is_unread = |sink: &File| poll(&mut [PollFd::new(sink.as_fd(), PollFlags::empty())], 0u8) == Ok(1);
                 if count == 0
-                    || self.winding_down.is_some_and(|(_, left)| left == 0)
+                    || self.winding_down.as_ref().is_some_and(|end| end.bytes_left == 0)
                     || self.is_cut && sink.as_ref().is_some_and(is_unread)
                 {
                     self.source = None;
                 }
             }
-            _ if !is_backed_up && self.winding_down.is_some_and(|(until, _)| Instant::now() > until) => {
+            _ if !is_backed_up && self.winding_down.as_ref().is_some_and(|end| Instant::now() > end.until) => {
                 self.source = None
             }
             _ => {}

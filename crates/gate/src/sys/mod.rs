@@ -1,5 +1,10 @@
-//! Every `unsafe` block in the project: thin wrappers that have no safe form in `std` or `nix`.
+//! The platform seam, and every `unsafe` block in the project: thin wrappers that have no safe form in `std` or `nix`.
+//!
+//! What differs between systems is in `linux.rs` and `macos.rs`. What a system lacks is an error, for the caller to handle.
 
+#[cfg_attr(target_os = "linux", path = "linux.rs")]
+#[cfg_attr(not(target_os = "linux"), path = "macos.rs")]
+mod platform;
 #[cfg(target_os = "linux")]
 pub mod seccomp;
 #[cfg(all(target_os = "linux", target_env = "gnu", any(target_arch = "x86_64", target_arch = "aarch64")))]
@@ -14,8 +19,6 @@ pub mod steer {
         Err(nix::Error::ENOSYS)
     }
 }
-#[cfg(target_os = "linux")]
-pub(crate) use seccomp::exec_at;
 
 use std::ffi::{CStr, CString, c_char, c_int};
 use std::fs::File;
@@ -29,6 +32,17 @@ use memmap2::Mmap;
 use nix::sys::signal::{SigHandler, SigSet, Signal, signal};
 use nix::sys::wait::WaitPidFlag;
 use nix::unistd::{self, ForkResult, Pid};
+
+pub(crate) use self::platform::{
+    adopt_orphans, check_process_table, exec_at, process_ids, process_program, process_status, unix_socket,
+};
+pub use self::platform::{exec_path, peer_credentials};
+
+/// The account and the process at the other end of a socket.
+pub struct Credentials {
+    pub uid: u32,
+    pub pid: u32,
+}
 
 /// Defines the C entry point, and calls `$run` with the arguments as `&[&CStr]`. It must return the exit status.
 ///
@@ -55,17 +69,15 @@ pub unsafe fn arguments(count: c_int, values: *const *const c_char) -> Vec<&'sta
     (0..count.max(0) as usize).map(|index| unsafe { CStr::from_ptr(*values.add(index)) }).collect()
 }
 
-/// The path that was given to `execve`. Unlike `argv[0]`, it cannot differ from the file that was run.
-pub fn exec_path() -> Option<&'static CStr> {
-    #[cfg(target_os = "linux")]
-    {
-        // SAFETY: `getauxval` has no preconditions.
-        let pointer = unsafe { libc::getauxval(libc::AT_EXECFN) } as *const c_char;
-        // SAFETY: the kernel puts that C string at the top of the initial stack, where it stays.
-        (!pointer.is_null()).then(|| unsafe { CStr::from_ptr(pointer) })
-    }
-    #[cfg(not(target_os = "linux"))]
-    None
+/// This process's supplementary groups. nix leaves the call out on macOS.
+pub(crate) fn groups() -> io::Result<Vec<u32>> {
+    // SAFETY: with a size of zero the call only counts.
+    let count = nix::errno::Errno::result(unsafe { libc::getgroups(0, std::ptr::null_mut()) })?;
+    let mut groups = vec![0; count as usize];
+    // SAFETY: the buffer has room for `count` groups.
+    let filled = nix::errno::Errno::result(unsafe { libc::getgroups(count, groups.as_mut_ptr()) })?;
+    groups.truncate(filled as usize);
+    Ok(groups)
 }
 
 /// The environment exactly as it was received, with any entry that is repeated or has no `=`.
@@ -152,7 +164,7 @@ pub fn detach(command: &mut Command) -> &mut Command {
     }
 }
 
-/// Makes `command` die if this thread does, and start with `ignored` ignored.
+/// Makes `command` die if this thread does, where the system can do that, and start with `ignored` ignored.
 pub(crate) fn tie(command: &mut Command, ignored: Vec<Signal>) -> &mut Command {
     // SAFETY: `sigprocmask`, `signal` and `prctl` are async-signal-safe, and nothing here allocates.
     unsafe {
@@ -161,9 +173,11 @@ pub(crate) fn tie(command: &mut Command, ignored: Vec<Signal>) -> &mut Command {
             for &which in &ignored {
                 set_ignored(which, true);
             }
-            #[cfg(target_os = "linux")]
-            nix::sys::prctl::set_pdeathsig(Signal::SIGKILL)?;
-            Ok(())
+            match platform::die_with_parent() {
+                // The command was admitted, so nothing is let through if it outlives a gate that is killed.
+                Err(nix::Error::ENOTSUP) => Ok(()),
+                tied => Ok(tied?),
+            }
         })
     }
 }
@@ -181,10 +195,4 @@ pub fn fork() -> io::Result<ForkResult> {
 pub fn redirect(descriptor: RawFd, to: BorrowedFd) -> nix::Result<()> {
     // SAFETY: the call takes only numbers, and no descriptor becomes invalid by it.
     nix::errno::Errno::result(unsafe { libc::dup2(to.as_raw_fd(), descriptor) }).map(drop)
-}
-
-/// As on Linux when no supervisor is listening.
-#[cfg(not(target_os = "linux"))]
-pub(crate) fn exec_at(_descriptor: RawFd, _words: &[CString]) -> nix::Result<i64> {
-    Err(nix::Error::EBADF)
 }

@@ -1,0 +1,90 @@
+//! The platform on Linux. `macos.rs` has the same functions.
+
+use std::ffi::{CStr, c_char};
+use std::os::unix::net::UnixStream;
+use std::path::PathBuf;
+use std::sync::LazyLock;
+use std::{fs, io};
+
+use nix::sys::prctl;
+use nix::sys::signal::Signal;
+use nix::sys::socket::{AddressFamily, SockFlag, SockType, getsockopt, socket, sockopt};
+
+use super::Credentials;
+pub(crate) use super::seccomp::exec_at;
+use crate::process::{Process, Status};
+
+/// The path that was given to `execve`. Unlike `argv[0]`, it cannot differ from the file that was run.
+pub fn exec_path() -> io::Result<&'static CStr> {
+    // SAFETY: `getauxval` has no preconditions.
+    let pointer = unsafe { libc::getauxval(libc::AT_EXECFN) } as *const c_char;
+    if pointer.is_null() {
+        return Err(io::ErrorKind::NotFound.into());
+    }
+    // SAFETY: the kernel puts that C string at the top of the initial stack, where it stays.
+    Ok(unsafe { CStr::from_ptr(pointer) })
+}
+
+/// Who is at the other end, as the kernel says.
+pub fn peer_credentials(stream: &UnixStream) -> io::Result<Credentials> {
+    let peer = getsockopt(stream, sockopt::PeerCredentials)?;
+    Ok(Credentials { uid: peer.uid(), pid: peer.pid() as u32 })
+}
+
+/// A socket that is not connected yet, and is closed on exec.
+pub(crate) fn unix_socket() -> io::Result<UnixStream> {
+    Ok(socket(AddressFamily::Unix, SockType::Stream, SockFlag::SOCK_CLOEXEC, None)?.into())
+}
+
+/// Makes the orphans among this process's descendants its children.
+pub(crate) fn adopt_orphans() -> io::Result<()> {
+    Ok(prctl::set_child_subreaper(true)?)
+}
+
+/// Has this process killed when the thread that started it ends. This is async-signal-safe.
+pub(super) fn die_with_parent() -> nix::Result<()> {
+    prctl::set_pdeathsig(Signal::SIGKILL)
+}
+
+/// Fails unless `/proc` numbers processes as this one does. In a PID namespace that has kept the outer `/proc`, each
+/// number there belongs to some other process.
+pub(crate) fn check_process_table() -> io::Result<()> {
+    static IS_OURS: LazyLock<bool> = LazyLock::new(|| {
+        let status = fs::read("/proc/self/status").unwrap_or_default();
+        let status = String::from_utf8_lossy(&status);
+        let field = |name: &str| status.lines().find_map(|line| line.strip_prefix(name));
+        // `NSpid` has one number for each namespace, from that of `/proc` inwards.
+        field("NSpid:").or(field("Pid:")).is_some_and(|numbers| numbers.trim().parse() == Ok(std::process::id()))
+    });
+    if *IS_OURS { Ok(()) } else { Err(io::Error::other("/proc does not belong to this PID namespace")) }
+}
+
+pub(crate) fn process_ids() -> io::Result<Vec<u32>> {
+    check_process_table()?;
+    let names = fs::read_dir("/proc")?.flatten().map(|entry| entry.file_name());
+    Ok(names.filter_map(|name| name.to_str()?.parse().ok()).collect())
+}
+
+pub(crate) fn process_status(pid: u32) -> io::Result<Status> {
+    check_process_table()?;
+    parse_stat(pid, &fs::read(format!("/proc/{pid}/stat"))?).ok_or(io::ErrorKind::InvalidData.into())
+}
+
+fn parse_stat(pid: u32, stat: &[u8]) -> Option<Status> {
+    // The program's name comes before the last `)`, and may hold anything.
+    let fields = str::from_utf8(stat.rsplit(|&byte| byte == b')').next()?).ok()?;
+    let fields: Vec<&str> = fields.split_ascii_whitespace().collect();
+    Some(Status {
+        process: Process { pid, started: fields.get(19)?.parse().ok()? },
+        state: fields[0].chars().next()?,
+        parent: fields[1].parse().ok()?,
+        has_terminal: fields[4] != "0",
+        arguments: fields.get(45)?.parse().ok()?,
+    })
+}
+
+/// The file that a process runs.
+pub(crate) fn process_program(pid: u32) -> io::Result<PathBuf> {
+    check_process_table()?;
+    fs::read_link(format!("/proc/{pid}/exe"))
+}
