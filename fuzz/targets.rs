@@ -1,6 +1,6 @@
 //! What the fuzzer tries, one function a parser. Commands are only judged, in a made-up world; nothing runs.
 
-#[path = "../gatectl/submit/input.rs"]
+#[path = "../crates/control/src/submit/input.rs"]
 #[allow(dead_code)]
 mod input;
 

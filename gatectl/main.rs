@@ -1,16 +1,11 @@
 //! The operator's binary: sets gates up, manages policy, takes approvals and verifies logs.
 #![no_main]
 
-mod approval;
-mod chains;
 mod commands;
+mod daemon;
 mod hook;
-mod log;
-mod records;
-mod submit;
-mod times;
+mod mcp;
 mod ui;
-mod verify;
 
 use std::borrow::Cow;
 use std::ffi::{CStr, OsStr};
@@ -23,9 +18,10 @@ use shimgate_control::gates::registry;
 use shimgate_engine::is_operator_verb;
 use shimgate_engine::text::{deceives, printable};
 
+use crate::commands::{approval, exec, log, plan, verify, watch};
 use crate::commands::{catalog, check, doctor, follow, init, keygen, manual, policy, quote, run};
 use crate::ui::exit;
-use crate::ui::output::{print_json, say, warn};
+use crate::ui::output::warn;
 
 /// Judges each command that an AI agent runs by what it will do, and logs it to a hash chain.
 #[derive(Parser)]
@@ -45,7 +41,7 @@ enum Command {
     #[command(subcommand)]
     Policy(policy::Command),
     /// Follow all of your gates, and answer their requests as they come
-    Watch(approval::watch::Args),
+    Watch(watch::Args),
     /// List the requests that wait for approval
     Pending(approval::ListArgs),
     /// Look at a request, and approve it
@@ -57,7 +53,7 @@ enum Command {
     /// Take an approval back
     Revoke(approval::RevokeArgs),
     /// Hold the key, the log and the approvals under a separate account
-    Serve(approval::serve::Args),
+    Serve(daemon::Args),
     /// Check that an audit log is whole and unchanged
     Verify(verify::Args),
     /// Print, filter or follow an audit log
@@ -67,11 +63,11 @@ enum Command {
     /// Make a key for sealing the audit log
     Keygen(keygen::Args),
     /// Judge and run one command string, with no shell
-    Exec(submit::exec::Args),
+    Exec(exec::Args),
     /// Judge a JSON plan as a whole, and then run it
-    Plan(submit::plan::Args),
+    Plan(plan::Args),
     /// Serve commands and plans over MCP, on standard input and output
-    Mcp(submit::mcp::Args),
+    Mcp(mcp::Args),
     /// Act as an agent's pre-tool hook, or print the config for that
     Hook(hook::Args),
     /// Quote words so that they reach a device's shell intact
@@ -95,19 +91,19 @@ fn dispatch(command: Command) -> Result<u8> {
         Command::Check(args) => check::run(args),
         Command::Policy(command) => policy::run(command),
         Command::Doctor(args) => doctor::run(args),
-        Command::Watch(args) => approval::watch::run(args),
+        Command::Watch(args) => watch::run(args),
         Command::Pending(args) => approval::pending(args),
         Command::Approve(args) => approval::approve(args),
         Command::Reject(args) => approval::reject(args),
         Command::Grants(args) => approval::grants(args),
         Command::Revoke(args) => approval::revoke(args),
-        Command::Serve(args) => approval::serve::run(args),
+        Command::Serve(args) => daemon::run(args),
         Command::Verify(args) => verify::run(args),
         Command::Log(args) => log::run(args),
         Command::Report(args) => log::report::run(args),
-        Command::Exec(args) => submit::exec::run(args),
-        Command::Plan(args) => submit::plan::run(args),
-        Command::Mcp(args) => submit::mcp::run(args),
+        Command::Exec(args) => exec::run(args),
+        Command::Plan(args) => plan::run(args),
+        Command::Mcp(args) => mcp::run(args),
         Command::Hook(args) => hook::run(args),
         Command::Completions(args) => manual::completions(args),
         Command::Man(args) => manual::man(args),

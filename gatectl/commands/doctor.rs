@@ -9,16 +9,16 @@ use anyhow::Result;
 use shimgate_control::disk::files;
 use shimgate_control::gates::registry;
 use shimgate_control::health::{self, Finding, Grade, Subject};
+use shimgate_control::logs::{Checks, chains};
 use shimgate_control::runs::Enforcement;
 use shimgate_control::spec::{GateSpec, PolicySpec};
 use shimgate_engine::text::printable;
 use shimgate_gate::to_path;
 
 use super::options::{EnforcementArgs, GateArgs};
-use crate::chains;
+use crate::commands::verify;
 use crate::ui::exit;
 use crate::ui::output::print_json;
-use crate::verify::Checks;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -85,7 +85,9 @@ fn print(Finding { check, grade, message, advice }: &Finding) -> io::Result<()> 
 
 fn log(policy_spec: &PolicySpec) -> Finding {
     let checks = Checks::with_keys(policy_spec.key.iter().map(|key| to_path(key)).collect());
-    match chains::find_one(Some(to_path(&policy_spec.log)), false).and_then(|(_, chain)| checks.verify(chain)) {
+    match chains::find_one(Some(to_path(&policy_spec.log)), false)
+        .and_then(|(_, chain)| verify::with_progress(&checks, chain))
+    {
         Ok(Ok(summary)) => {
             Finding::ok("log", format!("{} is intact, with {} records", policy_spec.log, summary.records))
         }

@@ -12,7 +12,7 @@ use shimgate_control::gates::registry;
 use shimgate_control::spec::{GateOptions, PolicyOptions};
 use shimgate_engine::{Action, Call, Entrance, path, text};
 use shimgate_gate::backend::Backend;
-use shimgate_gate::{Attempt, Caller, Gate, Machine, Stop, ThisProcess, admit, handover, to_path, to_text};
+use shimgate_gate::{Attempt, Caller, Gate, Machine, Patience, Stop, ThisProcess, admit, handover, to_path, to_text};
 
 use super::reply::Reply;
 use super::transcript::Transcript;
@@ -128,7 +128,7 @@ impl Caller for Asker<'_> {
         self.this.interruption()
     }
 
-    fn patience(&self, by_policy: Duration) -> (Duration, bool) {
-        (by_policy.min(self.reply.time_to_wait()), false)
+    fn patience(&self, by_policy: Duration) -> Patience {
+        Patience { time: by_policy.min(self.reply.time_to_wait()), waits_unwatched: false }
     }
 }

@@ -11,10 +11,6 @@ pub const NEEDS_CONFIRMATION: u8 = 2;
 pub const FAILED: u8 = 3;
 pub const BAD_JSON: u8 = 4;
 pub const USAGE: u8 = 5;
-/// A submitted tool was not found, or could not be started.
-pub const NOT_RUN: u8 = 6;
-/// It ran, and failed or met its time limit.
-pub const COMMAND_FAILED: u8 = 7;
 
 /// An error with an exit status of its own.
 #[derive(Debug, thiserror::Error)]

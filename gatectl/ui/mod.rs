@@ -2,3 +2,5 @@
 
 pub mod exit;
 pub mod output;
+pub mod printer;
+pub mod times;

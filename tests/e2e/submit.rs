@@ -259,6 +259,8 @@ fn plans_as_people_save_them_work_and_bad_ones_are_placed() {
         feed(text.as_bytes()).exits(4).says(says);
     }
     feed(br#"{"actions":[{"cmd":"ls","cwd":"link-out"}]}"#).exits(1).says("outside the workspace");
+    let refused = sandbox.calls().pop().unwrap();
+    assert_eq!([&refused["rule"], &refused["outcome"]], ["submitted-directory", "denied"]);
     feed(br#"{"actions":[{"cmd":"ls","cwd":"missing"}]}"#).exits(6).says("no directory");
     feed(br#"[{"cmd":"ls"}]"#).exits(4).says("a plan is an object");
     let long: Value = plan(&sandbox, "--json --dry-run", "fail_fast", &vec!["git -C . status"; 10_000]).ok().json();

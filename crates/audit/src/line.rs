@@ -43,7 +43,8 @@ impl FromStr for Link {
     fn from_str(text: &str) -> Result<Link, Self::Err> {
         let link = text.trim().split_once(':').and_then(|(seq, mac)| {
             let mac: [u8; 64] = mac.to_ascii_lowercase().as_bytes().try_into().ok()?;
-            Some(Link { seq: seq.parse().ok()?, mac }).filter(|_| mac.iter().all(u8::is_ascii_hexdigit))
+            let seq = seq.parse().ok()?;
+            mac.iter().all(u8::is_ascii_hexdigit).then_some(Link { seq, mac })
         });
         link.ok_or("a head is a record's number, a colon and 64 hex digits, as `gatectl log head` prints it")
     }
@@ -105,15 +106,28 @@ impl<'l> Line<'l> {
         let sealed = rest.strip_suffix(MAC_START)?;
         let id = sealed.strip_suffix(b"\"").and_then(|rest| rest.split_last_chunk::<16>());
         let key_id = id.filter(|(before, _)| before.ends_with(KEY_START)).map(|(_, id)| &id[..]);
-        let (version, seq, prev, is_prune) = Line::as_written(sealed).or_else(|| {
-            let fields: Fields = serde_json::from_slice(line).ok()?;
-            Some((fields.v, fields.seq, fields.prev.as_bytes().try_into().ok()?, fields.event == Prune::NAME))
-        })?;
+        let Start { version, seq, prev, is_prune } = Start::as_written(sealed).or_else(|| Start::from_json(line))?;
         Some(Line { version, link: Link { seq, mac: *mac }, prev, key_id, sealed, is_prune })
+    }
+}
+
+/// What the first keys of a record say.
+struct Start {
+    version: u64,
+    seq: u64,
+    prev: [u8; 64],
+    is_prune: bool,
+}
+
+impl Start {
+    fn from_json(line: &[u8]) -> Option<Start> {
+        let fields: Fields = serde_json::from_slice(line).ok()?;
+        let prev = fields.prev.as_bytes().try_into().ok()?;
+        Some(Start { version: fields.v, seq: fields.seq, prev, is_prune: fields.event == Prune::NAME })
     }
 
     /// Reads the fields where [`compose`] puts them, which spares parsing the JSON of nearly every record.
-    fn as_written(sealed: &[u8]) -> Option<(u64, u64, [u8; 64], bool)> {
+    fn as_written(sealed: &[u8]) -> Option<Start> {
         let rest = sealed.strip_prefix(br#"{"v":1,"seq":"#)?;
         let (digits, rest) = rest.split_at(rest.iter().position(|byte| !byte.is_ascii_digit())?);
         let (prev, rest) = rest.strip_prefix(br#","prev":""#)?.split_first_chunk::<64>()?;
@@ -122,6 +136,6 @@ impl<'l> Line<'l> {
             .get("2000-01-01T00:00:00.000000Z".len()..)?
             .strip_prefix(br#"","event":""#)?;
         let is_prune = event.strip_prefix(Prune::NAME.as_bytes()).is_some_and(|rest| rest.starts_with(b"\""));
-        Some((1, str::from_utf8(digits).ok()?.parse().ok()?, *prev, is_prune))
+        Some(Start { version: 1, seq: str::from_utf8(digits).ok()?.parse().ok()?, prev: *prev, is_prune })
     }
 }

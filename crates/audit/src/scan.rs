@@ -68,7 +68,8 @@ impl<R: Read> Source<R> {
             let newline = memchr::memrchr(b'\n', &block[filled..filled + count]).map(|at| filled + at + 1);
             filled += count;
             self.is_done = count == 0 || filled > MOST_RECORD_BYTES + 2 * BLOCK;
-            if let Some(length) = newline.filter(|_| !self.is_done).or(self.is_done.then_some(filled)) {
+            let length = if self.is_done { Some(filled) } else { newline };
+            if let Some(length) = length {
                 block[length..filled].clone_into(&mut self.carry);
                 return Ok(length);
             }

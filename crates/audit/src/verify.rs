@@ -62,6 +62,7 @@ pub struct Verifier<'k> {
     walk: Walk,
 }
 
+#[derive(Default)]
 struct Walk {
     has_keys: bool,
     /// Records that the chain has to hold, kept elsewhere.
@@ -79,21 +80,7 @@ struct Walk {
 impl<'k> Verifier<'k> {
     /// With `keys`, every record has to be sealed by one of them.
     pub fn new(keys: &'k [Key], heads: Vec<Link>) -> Verifier<'k> {
-        let (file, last, unexplained_start, fault) = Default::default();
-        Verifier {
-            keys,
-            walk: Walk {
-                has_keys: !keys.is_empty(),
-                heads,
-                file,
-                line: 0,
-                records: 0,
-                last,
-                unexplained_start,
-                pruned_through: 0,
-                fault,
-            },
-        }
+        Verifier { keys, walk: Walk { has_keys: !keys.is_empty(), heads, ..Walk::default() } }
     }
 
     /// Reads the next file of the chain.
@@ -160,7 +147,8 @@ impl Walk {
 
     fn follow(&mut self, scanned: &Scanned) -> Result<(), Fault> {
         let record = self.sealed(scanned).map_err(|(kind, message)| self.fault(kind, message))?;
-        let (seq, before) = (record.link.seq, Link { seq: record.link.seq.saturating_sub(1), mac: record.prev });
+        let seq = record.link.seq;
+        let before = Link { seq: seq.saturating_sub(1), mac: record.prev };
         if self.last.is_none() && seq > 1 {
             let message = format!(
                 "the log is cut at its start: it begins with record {seq}, and no record says that the ones before were pruned"
@@ -170,7 +158,9 @@ impl Walk {
             self.pruned_through = before.seq;
         }
         let last = self.last.unwrap_or(Link::START);
-        if let Some((_, start)) = self.unexplained_start.as_ref().filter(|_| seq <= self.pruned_through) {
+        if let Some((_, start)) = self.unexplained_start.as_ref()
+            && seq <= self.pruned_through
+        {
             let message = format!(
                 "the records are reordered: record {seq} stands after later ones, at {}:{}",
                 self.file, self.line
@@ -206,7 +196,7 @@ impl Walk {
                 .take_if(|(start, _)| through.is_some_and(|through| through == *start || through.seq > start.seq));
         }
         self.last = Some(record.link);
-        self.records = self.records + 1;
+        self.records += 1;
         Ok(())
     }
 
@@ -220,7 +210,7 @@ impl Walk {
                 ),
             )
         };
-        let Some((record, seal)) = scanned.record.as_ref().filter(|_| scanned.is_whole) else {
+        let Scanned { record: Some((record, seal)), is_whole: true, .. } = scanned else {
             return Err(match scanned.bytes {
                 [0xef, 0xbb, 0xbf, ..] => converted("a byte order mark (BOM) was added"),
                 [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => converted("the file was saved as UTF-16"),

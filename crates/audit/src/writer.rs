@@ -32,7 +32,7 @@ pub struct Resting {
 }
 
 impl Resting {
-    /// Takes the lock again. Nothing if anybody has been at the files or the key meanwhile.
+    /// Takes the lock again. Gives nothing if anybody has been at the files or the key meanwhile.
     pub fn resume(self, log: &Log) -> Result<Option<Writer>, AppendError> {
         if self.log.key.as_ref().map(Key::id) != log.key.as_ref().map(Key::id) || self.log.path != log.path {
             return Ok(None);
@@ -79,7 +79,7 @@ impl Current {
 pub struct Writer {
     log: Log,
     head: Head,
-    /// Known once the writer has rested.
+    /// This is known once the writer has rested.
     head_identity: Option<Identity>,
     current: Current,
 }
@@ -153,7 +153,8 @@ impl Writer {
             return Ok(Some(kept));
         }
         let file = File::open(path)?;
-        Ok(tail(&file, file.metadata()?.len())?.0.and_then(|line| Some(Line::parse(&line)?.link)))
+        let (line, _) = tail(&file, file.metadata()?.len())?;
+        Ok(line.and_then(|line| Some(Line::parse(&line)?.link)))
     }
 
     fn check_room(&self, length: u64, more: u64) -> io::Result<()> {
@@ -187,7 +188,7 @@ impl Writer {
             return Err(error);
         }
         self.current.last = link;
-        self.current.length = self.current.length + line.len() as u64;
+        self.current.length += line.len() as u64;
         // The record counts even if this fails: the next writer then reads the tail.
         let _ = self.head.write(link, self.current.length);
         Ok(Receipt(link.seq))

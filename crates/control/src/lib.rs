@@ -6,9 +6,12 @@ pub mod agents;
 pub mod disk;
 pub mod gates;
 pub mod health;
+pub mod logs;
 pub mod policy;
+pub mod requests;
 pub mod runs;
 pub mod spec;
+pub mod submit;
 
 use shimgate_engine::table::Table;
 

@@ -10,6 +10,13 @@ use shimgate_engine::World;
 use crate::approval::{Answer, Request};
 use crate::{Approval, Machine, layout, sys};
 
+/// How long a caller waits for an answer.
+pub struct Patience {
+    pub time: Duration,
+    /// Whether it waits even if no operator is watching.
+    pub waits_unwatched: bool,
+}
+
 /// The defaults suit a caller that is this process, or a thread of it.
 pub trait Caller {
     fn world(&self) -> &dyn World {
@@ -43,9 +50,8 @@ pub trait Caller {
         self.tell(&format!("waiting for the operator to answer request {id}"));
     }
 
-    /// How long to wait, given the policy's time, and whether to do so even if no operator is watching.
-    fn patience(&self, by_policy: Duration) -> (Duration, bool) {
-        (by_policy, false)
+    fn patience(&self, by_policy: Duration) -> Patience {
+        Patience { time: by_policy, waits_unwatched: false }
     }
 
     /// Asks a person at the caller's end, for as long as `is_open` holds. Gives the answer and how it was given.
@@ -73,8 +79,9 @@ impl ThisProcess {
     fn hold(&self) -> &SigSet {
         self.held.get_or_init(|| {
             let blocked = SigSet::thread_get_mask().unwrap_or(SigSet::all());
-            let held =
-                SigSet::from_iter(ENDING.into_iter().filter(|&own| !blocked.contains(own) && !sys::is_ignored(own)));
+            let held = SigSet::from_iter(
+                ENDING.into_iter().filter(|&signal| !blocked.contains(signal) && !sys::is_ignored(signal)),
+            );
             let _ = held.thread_block();
             held
         })

@@ -47,7 +47,7 @@ pub fn answer(result: &Result<Receipt, Stop>) -> i64 {
     result.as_ref().map_or_else(|stop| stop.status.into(), |receipt| (receipt.seq() << 8) as i64)
 }
 
-/// Nothing if no supervisor is listening.
+/// Gives nothing if no supervisor is listening.
 fn ask<'w>(words: impl IntoIterator<Item = &'w str>) -> Option<Result<Receipt, Stop>> {
     let value = sys::exec_at(DESCRIPTOR, &Vec::from_iter(words.into_iter().map(c_string)));
     Some(match value {

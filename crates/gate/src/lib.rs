@@ -27,7 +27,7 @@ mod stored;
 pub mod sys;
 
 pub use admit::{Approval, Attempt, Verdict, admit, ask_ahead};
-pub use caller::{Caller, ThisProcess};
+pub use caller::{Caller, Patience, ThisProcess};
 pub use exec::{Admitted, Launch, Variables};
 pub use machine::{Machine, to_path, to_text};
 pub use real::{Error as RealError, Real, find_real};

@@ -7,6 +7,7 @@
 use std::os::unix::fs::MetadataExt;
 
 use nix::unistd::{AccessFlags, access};
+use shimgate_engine::World;
 use shimgate_engine::path::join;
 use shimgate_engine::table::checksum;
 
@@ -21,7 +22,7 @@ const MOST_NESTED: usize = 100;
 
 #[derive(Clone, Debug)]
 pub struct Real {
-    /// Absolute, and with no link resolved: gcc, venvs, rustup and busybox go by the name that they were run under.
+    /// The path is absolute, with no link resolved: gcc, venvs, rustup and busybox go by the name that they were run under.
     pub path: String,
     /// A new value for [`layout::TRAIL_VARIABLE`].
     pub trail: Option<String>,
@@ -39,32 +40,54 @@ fn hash<'t>(texts: impl IntoIterator<Item = &'t str>) -> u32 {
     texts.into_iter().fold(0u64, |sum, text| sum.rotate_left(7) ^ checksum(text.as_bytes())) as u32
 }
 
+/// One call on the trail, as three numbers in hex.
+struct Step<'t> {
+    tool: &'t str,
+    process: &'t str,
+    call: &'t str,
+}
+
+impl Step<'_> {
+    fn parse(text: &str) -> Option<Step<'_>> {
+        let [tool, process, call] = text.split('.').collect::<Vec<_>>()[..] else { return None };
+        Some(Step { tool, process, call })
+    }
+}
+
+/// Whether `path` is a program whose device and inode are not in `seen`. If so, they are added.
+fn is_new_program(path: &str, seen: &mut Vec<(u64, u64)>) -> bool {
+    let path = to_path(path);
+    let Ok(metadata) = path.metadata() else { return false };
+    let file = (metadata.dev(), metadata.ino());
+    let is_new = metadata.is_file() && !seen.contains(&file) && access(&path, AccessFlags::X_OK).is_ok();
+    if is_new {
+        seen.push(file);
+    }
+    is_new
+}
+
 /// `argv[0]` is the tool's name.
 pub fn find_real(settings: &Settings, argv: &[String], cwd: Option<&str>) -> Result<Real, Error> {
-    use shimgate_engine::World;
     let trail = Machine.variable(layout::TRAIL_VARIABLE).unwrap_or_default();
-    // A step is the tool, the process and the call. A shim keeps the process if it execs, and the call if it forks.
-    let step = [hash([argv[0].as_str()]), std::process::id(), hash(argv.iter().map(String::as_str).chain(cwd))]
-        .map(|number| format!("{number:x}"));
-    let earlier: Vec<Vec<&str>> = trail
-        .split(' ')
-        .map(|own| own.split('.').collect::<Vec<_>>())
-        .filter(|own| own.len() == 3 && own[0] == step[0])
-        .collect();
-    let returns = earlier.iter().filter(|own| own[1] == step[1] || own[2] == step[2]).count();
+    let tool = format!("{:x}", hash([argv[0].as_str()]));
+    let process = format!("{:x}", std::process::id());
+    let call = format!("{:x}", hash(argv.iter().map(String::as_str).chain(cwd)));
+    let earlier: Vec<Step> = trail.split(' ').filter_map(Step::parse).filter(|step| step.tool == tool).collect();
+    // A shim keeps the process if it execs, and the call if it forks.
+    let returns = earlier.iter().filter(|step| step.process == process || step.call == call).count();
 
     let pinned = settings.pinned.iter().filter(|(name, _)| *name == argv[0]).map(|(_, path)| path.clone());
     let mut seen = Vec::new();
-    let is_new_program = |path: &String| {
-        let metadata = to_path(path).metadata().ok().filter(|metadata| metadata.is_file());
-        let id = metadata.map(|metadata| (metadata.dev(), metadata.ino())).filter(|id| !seen.contains(id));
-        id.filter(|_| access(&to_path(path), AccessFlags::X_OK).is_ok()).map(|id| seen.push(id)).is_some()
-    };
     let candidates = pinned.chain(settings.real_path.iter().map(|directory| join(directory, &argv[0])));
-    let (index, path) = candidates.filter(is_new_program).take(returns + 1).enumerate().last().ok_or(Error::Missing)?;
+    let (index, path) = candidates
+        .filter(|path| is_new_program(path, &mut seen))
+        .take(returns + 1)
+        .enumerate()
+        .last()
+        .ok_or(Error::Missing)?;
     if returns - index >= MOST_RETURNS || earlier.len() >= MOST_NESTED {
         return Err(Error::Loop(path));
     }
     let may_be_shim = path.rsplit_once('/').is_some_and(|(directory, _)| !SYSTEM_DIRECTORIES.contains(&directory));
-    Ok(Real { path, trail: may_be_shim.then(|| format!("{trail} {}", step.join(".")).trim_start().to_owned()) })
+    Ok(Real { path, trail: may_be_shim.then(|| format!("{trail} {tool}.{process}.{call}").trim_start().to_owned()) })
 }

@@ -22,7 +22,7 @@ use shimgate_engine::table::{Damaged, Table, TableBuilder, checksum, checksum_of
 
 use crate::{layout, sys, to_path};
 
-/// Of the snapshot, and of the plan beside it.
+/// The mode of the snapshot, and of the spec beside it.
 pub const MODE: u32 = 0o644;
 const MAGIC: &[u8; 8] = b"shimgate";
 const HEADER: usize = 7 * 8;
@@ -75,9 +75,9 @@ pub fn encode<'c>(
     policy: Table,
     catalog: Table<'c>,
 ) -> (Vec<u8>, &'c [u8]) {
-    let mut own = TableBuilder::default();
-    own.insert(SETTINGS, settings);
-    let tables = [&own.finish()[..], policy.0, catalog.0];
+    let mut builder = TableBuilder::default();
+    builder.insert(SETTINGS, settings);
+    let tables = [&builder.finish()[..], policy.0, catalog.0];
     let body = [&tables.map(|table| (table.len() as u64).to_le_bytes()).concat(), tables[0], tables[1]].concat();
     let header = [build, modified, checksum_of_parts(&[&body, catalog.0])].map(u64::to_le_bytes).concat();
     ([&MAGIC[..], &header, &body].concat(), catalog.0)

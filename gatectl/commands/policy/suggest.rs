@@ -5,12 +5,13 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 
 use anyhow::Result;
+use shimgate_control::logs::{self, chains};
 use shimgate_control::policy::suggest::{self, Stopped, Suggestion};
 use shimgate_gate::event::Event;
 
 use crate::commands::options::PolicyArgs;
 use crate::ui::exit;
-use crate::{chains, records};
+use crate::ui::output::warn;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -28,7 +29,7 @@ pub fn run(mut args: Args) -> Result<u8> {
         args.logs.extend(args.options.audit_log.clone());
     }
     for chain in chains::find(&args.logs, policy_spec.key.is_some())? {
-        records::read(chain, |record, _| {
+        logs::read(chain, &warn, |record, _| {
             if let Event::Call(call) = &record.event
                 && call.met_a_rule()
                 && !call.argv.is_empty()

@@ -9,7 +9,7 @@ use nix::sys::termios::{FlushArg, tcflush};
 use nix::unistd::{getpgrp, tcgetpgrp};
 use shimgate_engine::text::{printable, quote, shorten};
 
-use super::{Answer, GRANT_SECONDS, Request};
+use super::{Answer, Effect, GRANT_SECONDS, Request};
 
 const TICK_MILLISECONDS: u8 = 200;
 /// Values are folded to fit a terminal of 80 columns, so that no text of the caller's can start a line.
@@ -17,36 +17,41 @@ const VALUE_COLUMNS: usize = 66;
 const WORD_CHARACTERS: usize = 200;
 const VALUE_CHARACTERS: usize = 600;
 const MOST_ROWS: usize = 8;
-/// With no two letters that look alike.
+/// No two of these letters look alike.
 const CHALLENGE_LETTERS: &[u8; 16] = b"abcdefhkmnprstwx";
 
-/// The request as lines. Unless `is_whole`, long values are shortened, which the second result tells.
-pub fn describe(request: &Request, is_whole: bool) -> (String, bool) {
-    let most = |count: usize| if is_whole { usize::MAX } else { count };
-    let command = |words: &mut dyn Iterator<Item = Option<&str>>| {
-        let word =
-            |word: Option<&str>| word.map_or("…".into(), |word| shorten(&quote(word), most(WORD_CHARACTERS)).into());
-        words.map(word).collect::<Vec<String>>().join(" ")
+fn show_words<'w>(words: impl Iterator<Item = Option<&'w str>>, most: usize) -> String {
+    let show = |word: Option<&str>| match word {
+        Some(word) => shorten(&quote(word), most).into_owned(),
+        None => "…".into(),
     };
-    let whole = command(&mut request.argv.iter().map(|word| Some(word.as_ref())));
+    words.map(show).collect::<Vec<_>>().join(" ")
+}
+
+fn show_effect(effect: &Effect) -> String {
+    let target = effect.target.as_ref().map_or(String::new(), |target| format!(": {}", quote(target)));
+    let more = effect.more.map_or(String::new(), |more| format!(" and {more} more"));
+    format!("{}{target}{more} [{}]", &*effect.why, effect.effect)
+}
+
+/// The request as lines. Unless `is_whole`, long values are shortened.
+pub fn describe(request: &Request, is_whole: bool) -> String {
+    let most = |count: usize| if is_whole { usize::MAX } else { count };
+    let whole = show_words(request.argv.iter().map(|word| Some(word.as_ref())), most(WORD_CHARACTERS));
     let inner =
-        request.commands.iter().map(|own| command(&mut own.argv.iter().map(|word| Some(word.as_ref()?.as_ref()))));
-    let effects = request.effects.iter().map(|effect| {
-        let target = effect.target.iter().map(|target| format!(": {}", quote(&target.0))).collect::<String>();
-        let more = effect.more.iter().map(|more| format!(" and {more} more")).collect::<String>();
-        format!("{}{target}{more} [{}]", effect.why.0, effect.effect)
-    });
+        request.commands.iter().map(|inner| show_words(inner.argv.iter().map(Option::as_deref), most(WORD_CHARACTERS)));
+    let effects = request.effects.iter().map(show_effect);
     let user = request.user.clone().unwrap_or_else(|| format!("uid {}", request.uid));
     let caveat = if request.understood { "" } else { "; part of it is unknown or unread" };
     let sections: [(&str, Vec<String>); 8] = [
         ("command", vec![whole.clone()]),
-        ("runs", inner.filter(|own| !own.is_empty() && *own != whole).collect()),
-        ("in", vec![format!("{} as {user}", quote(&request.cwd.0))]),
-        ("device", request.serial.iter().map(|serial| quote(&serial.0)).collect()),
-        ("its shell", request.device_string.iter().map(|string| string.0.clone()).collect()),
+        ("runs", inner.filter(|inner| !inner.is_empty() && *inner != whole).collect()),
+        ("in", vec![format!("{} as {user}", quote(&request.cwd))]),
+        ("device", request.serial.iter().map(|serial| quote(serial)).collect()),
+        ("its shell", request.device_string.iter().map(|string| string.to_string()).collect()),
         ("effects", effects.collect()),
         ("risk", vec![format!("{} of 100{caveat}", request.risk)]),
-        ("rule", vec![format!("{} ({}): {}", request.rule, request.layer, request.message.0)]),
+        ("rule", vec![format!("{} ({}): {}", request.rule, request.layer, &*request.message)]),
     ];
     let mut text = format!("Request {} needs {}approval\n", request.id, if request.is_typed() { "typed " } else { "" });
     for (label, values) in sections {
@@ -57,8 +62,7 @@ pub fn describe(request: &Request, is_whole: bool) -> (String, bool) {
             text += &format!("  {:10}{}\n", if row == 0 { label } else { "" }, fold(&value));
         }
     }
-    let is_shortened = !is_whole && text != describe(request, true).0;
-    (text, is_shortened)
+    text
 }
 
 fn fold(value: &str) -> String {
@@ -103,7 +107,7 @@ impl Terminal {
         self.0.write_all(text.as_bytes())
     }
 
-    /// Nothing if `is_open` turned false first. The end of input is an error.
+    /// Gives nothing if `is_open` turned false first. The end of input is an error.
     fn ask(&mut self, question: &str, is_open: &mut dyn FnMut() -> bool) -> io::Result<Option<String>> {
         self.say(question)?;
         let mut line = Vec::new();
@@ -123,7 +127,7 @@ impl Terminal {
         }
     }
 
-    /// Shows the request and takes an answer. Nothing if the person passes, or `is_open` turns false.
+    /// Shows the request and takes an answer. Gives nothing if the person passes, or `is_open` turns false.
     pub fn decide(
         &mut self,
         request: &Request,
@@ -134,7 +138,8 @@ impl Terminal {
             // What was typed before the request showed is no answer to it.
             tcflush(&self.0, FlushArg::TCIFLUSH)?;
         }
-        let (text, is_shortened) = describe(request, false);
+        let text = describe(request, false);
+        let is_shortened = text != describe(request, true);
         self.say(&format!("\n{text}"))?;
         let challenge = if request.is_typed() { Some(challenge()?) } else { None };
         let yes = if let Offer::Only(answer) = &offer { answer.clone() } else { Answer::Once(GRANT_SECONDS) };
@@ -155,7 +160,7 @@ impl Terminal {
                 ("n" | "no" | "r" | "reject", _) => Answer::Reject(note.trim().into()),
                 ("s" | "skip", _) | ("", Offer::Only(_)) => return Ok(None),
                 ("v" | "view", _) => {
-                    self.say(&describe(request, true).0)?;
+                    self.say(&describe(request, true))?;
                     continue;
                 }
                 (word, _) if challenge.is_some() && !word.is_empty() => {

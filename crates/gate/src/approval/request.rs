@@ -10,10 +10,10 @@ use super::Ask;
 use crate::draft::Draft;
 use crate::{Gate, Text, process, to_text};
 
-/// Commands of one wrapper that a request lists. Past it, the wrapper's approval covers none of them.
+/// How many commands of one wrapper a request lists. Past that, the wrapper's approval covers none of them.
 const MOST_COMMANDS: usize = 100;
 
-/// Its credentials are masked as for an operator, and its keys are those of the call's record.
+/// A call that needs approval. Its credentials are masked as for an operator, and its keys are those of the call's record.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Request {
     #[serde(rename = "request")]
@@ -62,6 +62,10 @@ impl Request {
 pub(super) fn hash<'t>(texts: impl IntoIterator<Item = &'t str>) -> String {
     let add = |hasher: Sha256, text: &str| hasher.chain_update(text.len().to_le_bytes()).chain_update(text);
     hex::encode(&texts.into_iter().fold(Sha256::new(), add).finalize()[..16])
+}
+
+fn hashed(part: &Part) -> Part {
+    part.hidden(|word| hash([word]))
 }
 
 /// An agent wraps each command in shell text that names fresh temp files, so no retry would ever be the same.
@@ -132,13 +136,14 @@ pub(crate) fn ask(gate: &Gate, book: &Rulebook, call: Call, draft: &Draft) -> As
     let effects = stakes
         .iter()
         .flat_map(|stake| [stake.effect.name(), stake.level.name(), stake.target.as_deref().unwrap_or_default()]);
-    let digest = hash([&argv, &request.cwd.0, &request.gate.0, draft.policy, serial].into_iter().chain(effects));
+    let digest = hash([argv.as_str(), &*request.cwd, &*request.gate, draft.policy, serial].into_iter().chain(effects));
     let is_hook = matches!(call.action, Action::Shell(_));
     let mut lineage = process::lineage(draft.pid);
     // With no `/proc` there is no holder, and the parts would pass for a hook's.
-    let holder = lineage.first().copied().filter(|_| !is_hook);
-    let parts = parts.iter().filter(|_| is_hook || holder.is_some());
-    let parts = parts.map(|part| part.hidden(|word| hash([word]))).collect();
-    lineage.retain(|_| !is_hook && !call.entrance.is_submitted());
+    let holder = if is_hook { None } else { lineage.first().copied() };
+    let parts = if is_hook || holder.is_some() { parts.iter().map(hashed).collect() } else { Vec::new() };
+    if is_hook || call.entrance.is_submitted() {
+        lineage.clear();
+    }
     Ask { request, logged, digest, parts, holder, lineage, is_leaving: false, is_trial: false }
 }

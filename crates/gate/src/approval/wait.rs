@@ -6,16 +6,15 @@ use std::time::{Duration, Instant};
 use super::prompt::{Offer, Terminal};
 use super::{Answer, Ask, Order, Reply, Request, RequestState, notify};
 use crate::backend::Backend;
+use crate::{Caller, Gate, Patience, layout};
 
-use crate::{Caller, Gate, layout};
-
-/// Less than the two minutes that agents usually give a command.
+/// This is less than the two minutes that agents usually give a command.
 const DEFAULT_WAIT: Duration = Duration::from_secs(90);
 const TICK: Duration = Duration::from_millis(100);
 
 pub(crate) fn obtain(gate: &Gate, backend: &Backend, caller: &dyn Caller, ask: Ask) -> RequestState {
     let by_policy = gate.settings.handling.wait.map_or(DEFAULT_WAIT, |seconds| Duration::from_secs(seconds.into()));
-    let (patience, waits_unwatched) = caller.patience(by_policy);
+    let Patience { time, waits_unwatched } = caller.patience(by_policy);
     let mut waiter = Waiter { gate, backend, caller, ask };
     let mut state = waiter.ask();
     if matches!(state, RequestState::Pending { .. }) {
@@ -28,7 +27,7 @@ pub(crate) fn obtain(gate: &Gate, backend: &Backend, caller: &dyn Caller, ask: A
         if waiter.ask.is_leaving {
             return state;
         }
-        waiter.ask.is_leaving = started.elapsed() >= patience || !is_watched && !waits_unwatched;
+        waiter.ask.is_leaving = started.elapsed() >= time || !is_watched && !waits_unwatched;
         if !waiter.ask.is_leaving {
             if announced != *id {
                 caller.waits_for(id, *is_watched);
@@ -67,6 +66,14 @@ impl Waiter<'_> {
         state
     }
 
+    /// The request's state, unless it still waits under this id.
+    fn answer_from_elsewhere(&mut self, waiting_id: &str) -> Option<RequestState> {
+        match self.ask() {
+            RequestState::Pending { id, .. } if id == waiting_id => None,
+            state => Some(state),
+        }
+    }
+
     /// Asks whoever is at the caller's end, if that is allowed. An operator elsewhere may still answer first.
     fn confirm_here(&mut self) -> Option<RequestState> {
         let gate = self.gate;
@@ -75,9 +82,7 @@ impl Waiter<'_> {
         let mut elsewhere = None;
         let mut is_open = || {
             if elsewhere.is_none() {
-                let is_same =
-                    |state: &RequestState| matches!(state, RequestState::Pending { id, .. } if *id == request.id);
-                elsewhere = Some(self.ask()).filter(|state| !is_same(state));
+                elsewhere = self.answer_from_elsewhere(&request.id);
             }
             elsewhere.is_none()
         };
@@ -85,7 +90,10 @@ impl Waiter<'_> {
             true => on_terminal(gate, &request, &mut is_open).map(|answer| (answer, "at the caller's terminal")),
             false => caller.confirm(&request, &mut is_open),
         };
-        let Some((answer, through)) = answered.filter(|_| elsewhere.is_none()) else { return elsewhere };
+        if elsewhere.is_some() {
+            return elsewhere;
+        }
+        let (answer, through) = answered?;
         if let Err(error) = self.backend.send(&Order::Answer { id: request.id, answer, through: Some(through.into()) })
         {
             caller.tell(&format!("that answer does not count: {error}"));
@@ -100,7 +108,9 @@ fn on_terminal(gate: &Gate, request: &Request, is_open: &mut dyn FnMut() -> bool
     let turn = File::open(gate.dir.join(layout::BIN)).ok()?;
     while turn.try_lock().is_err() {
         std::thread::sleep(TICK);
-        is_open().then_some(())?;
+        if !is_open() {
+            return None;
+        }
     }
     terminal.decide(request, Offer::Grants, is_open).ok()?
 }

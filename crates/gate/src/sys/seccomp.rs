@@ -238,7 +238,7 @@ pub fn stop_thread(pid: u32) -> nix::Result<()> {
 /// `execveat` of `descriptor` itself, with this process's environment.
 pub(crate) fn exec_at(descriptor: RawFd, words: &[CString]) -> nix::Result<i64> {
     let pointers =
-        |strings: &[CString]| Vec::from_iter(strings.iter().map(|own| own.as_ptr()).chain([std::ptr::null()]));
+        |strings: &[CString]| Vec::from_iter(strings.iter().map(|string| string.as_ptr()).chain([std::ptr::null()]));
     let variables = super::environment();
     let argv = pointers(words);
     let environment = pointers(&variables);

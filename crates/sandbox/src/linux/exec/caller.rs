@@ -6,7 +6,7 @@ use std::time::Duration;
 use nix::sys::signal::Signal;
 use shimgate_audit::Receipt;
 use shimgate_engine::World;
-use shimgate_gate::{Approval, Attempt, Caller, Stop, admit, process};
+use shimgate_gate::{Approval, Attempt, Caller, Patience, Stop, admit, process};
 
 use super::Exec;
 use crate::linux::target::Target;
@@ -59,9 +59,10 @@ impl Held<'_> {
 }
 
 impl Caller for Held<'_> {
-    fn patience(&self, by_policy: Duration) -> (Duration, bool) {
+    fn patience(&self, by_policy: Duration) -> Patience {
         let is_hook = self.descriptor != STANDARD_ERROR;
-        (if is_hook { by_policy.min(HOOK_PATIENCE) } else { by_policy }, false)
+        let time = if is_hook { by_policy.min(HOOK_PATIENCE) } else { by_policy };
+        Patience { time, waits_unwatched: false }
     }
 
     fn earlier_approval(&self) -> Option<&Approval> {

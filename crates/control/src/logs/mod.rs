@@ -1,0 +1,18 @@
+//! Audit logs, for their readers: finding chains, reading, filtering and following them, verifying, and upkeep.
+
+mod activity;
+pub mod chains;
+mod filter;
+mod follow;
+mod read;
+mod record;
+pub mod upkeep;
+mod verify;
+
+pub use activity::{Activity, Counts};
+pub use chains::Chain;
+pub use filter::{DecisionFilter, Filter};
+pub use follow::Follower;
+pub use read::{Warn, read};
+pub use record::{Columns, EffectColumn, Fate, Record};
+pub use verify::{Checks, Verified, verified_json};

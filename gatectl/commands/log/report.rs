@@ -1,0 +1,120 @@
+//! `gatectl report`: one HTML page that needs nothing beside it.
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+
+use anyhow::Result;
+use jiff::Timestamp;
+use serde::Serialize;
+use serde_json::json;
+use shimgate_control::disk::files;
+use shimgate_control::logs::{self, Activity, Checks, Fate, Filter, Record, chains};
+use shimgate_engine::text::printable;
+use shimgate_gate::explain::shown;
+
+use super::filter::FilterArgs;
+use crate::commands::verify::{self, CheckArgs};
+use crate::ui::exit;
+use crate::ui::output::warn;
+
+const PAGE: &str = include_str!("report.html");
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The page to write [default: standard output]
+    #[arg(long, short, value_name = "FILE")]
+    output: Option<PathBuf>,
+    #[command(flatten)]
+    checks: CheckArgs,
+    /// Logs, or directories of logs [default: your own log]
+    logs: Vec<PathBuf>,
+    #[command(flatten)]
+    filter: FilterArgs,
+}
+
+#[derive(Serialize)]
+struct Row {
+    seq: u64,
+    time: Option<Timestamp>,
+    kind: &'static str,
+    verb: String,
+    tool: String,
+    command: String,
+    detail: String,
+    effects: Vec<String>,
+    cwd: String,
+    user: String,
+    device: String,
+    run: String,
+}
+
+impl Row {
+    fn of(record: &Record) -> Row {
+        let columns = record.columns();
+        let mut effects: Vec<String> = columns.effects.iter().map(|column| shown(&column.effect.to_string())).collect();
+        effects.dedup();
+        Row {
+            seq: record.seq,
+            time: record.time,
+            kind: match record.fate() {
+                Fate::Ran => "ran",
+                Fate::Approved => "approved",
+                Fate::Stopped => "stopped",
+                Fate::NoCall => "event",
+            },
+            verb: shown(&record.verb()),
+            tool: shown(columns.tool()),
+            command: record.subject(),
+            detail: record.detail(),
+            effects,
+            cwd: shown(columns.cwd),
+            user: shown(columns.user),
+            device: shown(columns.serial),
+            run: shown(columns.run),
+        }
+    }
+}
+
+pub fn run(args: Args) -> Result<u8> {
+    let checks = Checks::from(args.checks);
+    let filter = Filter::from(args.filter);
+    let find = || chains::find(&args.logs, checks.is_keyed());
+    let mut statuses = Vec::new();
+    let mut status = exit::OK;
+    for chain in find()? {
+        if chain.path.is_none() {
+            return Err(exit::usage("a report reads its logs twice, so it needs files"));
+        }
+        let name = chain.name.clone();
+        let has_head = chain.head.is_some();
+        let result = verify::with_progress(&checks, chain)?;
+        statuses.push(json!({"intact": result.is_ok(), "text": checks.describe(&name, has_head, &result)}));
+        status = verify::worse(status, &result);
+    }
+    let mut activity = Activity::default();
+    for chain in find()? {
+        logs::read(chain, &warn, |record, _| {
+            if filter.passes(&record) {
+                activity.add(record);
+            }
+            Ok(())
+        })?;
+    }
+    let minutes =
+        activity.minutes.iter().map(|(minute, calls)| json!([minute, [calls.ran, calls.approved, calls.stopped]]));
+    let rows: Vec<Row> = activity.records().into_iter().map(Row::of).collect();
+    let data = json!({
+        "made": Timestamp::now(), "chains": statuses, "minutes": Vec::from_iter(minutes), "rows": rows,
+        "leftOut": activity.left_out,
+    });
+    // With no `<` in it, the data cannot end its element. The page only ever sets it as text.
+    let page = PAGE.replace("{{DATA}}", &data.to_string().replace('<', "\\u003c"));
+    match &args.output {
+        Some(path) => {
+            files::replace(&files::real(path)?, page.as_bytes(), 0o600)?;
+            writeln!(io::stdout(), "wrote {}", printable(&path.to_string_lossy()))?;
+        }
+        None => io::stdout().write_all(page.as_bytes())?,
+    }
+    Ok(status)
+}
