@@ -158,7 +158,7 @@ impl Supervisor {
 
     /// Queues notices until it falls to this thread to decide one. Gives nothing once the whole tree has gone.
     fn receive_until_turn(&'static self) -> Option<Taken> {
-        let mut are_some_waiting = false;
+        let mut are_some_waiting = !locked(&self.queue).notices.is_empty();
         loop {
             let has_news = !are_some_waiting || self.poll(PollFlags::POLLIN, PATIENCE_MILLISECONDS);
             let received = if has_news { self.listener.receive().ok() } else { None };
@@ -168,7 +168,8 @@ impl Supervisor {
             let is_held_up = |Turn(since)| since.elapsed() >= Duration::from_millis(PATIENCE_MILLISECONDS.into());
             if !queue.notices.is_empty() && queue.turn.is_none_or(is_held_up) {
                 queue.receivers -= 1;
-                if queue.receivers == 0 {
+                // A receiver that is blocked in the kernel would not come back for the notices that are left.
+                if queue.receivers == 0 || queue.notices.len() > 1 {
                     // If there can be no more threads, the others wait for this one.
                     let _ = self.add_receiver(&mut queue);
                 }
