@@ -18,8 +18,9 @@ use shimgate_control::gates::registry;
 use shimgate_engine::is_operator_verb;
 use shimgate_engine::text::{deceives, printable};
 
-use crate::commands::{approval, exec, log, plan, verify, watch};
-use crate::commands::{catalog, check, doctor, follow, init, keygen, manual, policy, quote, run};
+use crate::commands::{
+    approval, catalog, check, doctor, exec, follow, init, keygen, log, manual, plan, policy, quote, run, verify, watch,
+};
 use crate::ui::exit;
 use crate::ui::output::warn;
 

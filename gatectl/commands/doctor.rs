@@ -9,11 +9,9 @@ use anyhow::Result;
 use shimgate_control::disk::files;
 use shimgate_control::gates::registry;
 use shimgate_control::health::{self, Finding, Grade, Subject};
-use shimgate_control::logs::{Checks, chains};
 use shimgate_control::runs::Enforcement;
-use shimgate_control::spec::{GateSpec, PolicySpec};
+use shimgate_control::spec::GateSpec;
 use shimgate_engine::text::printable;
-use shimgate_gate::to_path;
 
 use super::options::{EnforcementArgs, GateArgs};
 use crate::commands::verify;
@@ -37,7 +35,7 @@ pub struct Args {
 pub fn run(args: Args) -> Result<u8> {
     let is_json = args.json;
     let (spec, subject) = choose_gate(args)?;
-    let findings = health::examine(&spec, &subject, log)?;
+    let findings = health::examine(&spec, &subject, verify::with_progress)?;
     let is_sound = findings.iter().all(|finding| finding.grade != Grade::Fail);
     if is_json {
         print_json(&serde_json::json!({"ok": is_sound, "findings": findings}))?;
@@ -81,31 +79,4 @@ fn print(Finding { check, grade, message, advice }: &Finding) -> io::Result<()> 
         writeln!(out, "{:20} {}", "", printable(advice))?;
     }
     Ok(())
-}
-
-fn log(policy_spec: &PolicySpec) -> Finding {
-    let checks = Checks::with_keys(policy_spec.key.iter().map(|key| to_path(key)).collect());
-    match chains::find_one(Some(to_path(&policy_spec.log)), false)
-        .and_then(|(_, chain)| verify::with_progress(&checks, chain))
-    {
-        Ok(Ok(summary)) => {
-            Finding::ok("log", format!("{} is intact, with {} records", policy_spec.log, summary.records))
-        }
-        Ok(Err(fault)) if !fault.kind.is_break() || fault.kind == shimgate_audit::Kind::WrongKey => Finding::new(
-            "log",
-            Grade::Warn,
-            checks.describe(&policy_spec.log, true, &Err(fault)),
-            "run `gatectl verify` with each of its keys",
-        ),
-        Ok(broken) => {
-            let advice = "find out why; `gatectl log restart` then sets it aside and starts afresh";
-            Finding::new("log", Grade::Fail, checks.describe(&policy_spec.log, true, &broken), advice)
-        }
-        Err(error) => Finding::new(
-            "log",
-            Grade::Warn,
-            format!("not checked: {error:#}"),
-            "run `gatectl verify` from outside the gate",
-        ),
-    }
 }

@@ -1,13 +1,11 @@
 //! `gatectl policy suggest`: rules that would have let stopped calls through. It only prints them.
 
-use std::collections::BTreeMap;
 use std::io::{self, Write};
 use std::path::PathBuf;
 
 use anyhow::Result;
-use shimgate_control::logs::{self, chains};
-use shimgate_control::policy::suggest::{self, Stopped, Suggestion};
-use shimgate_gate::event::Event;
+use shimgate_control::logs::chains;
+use shimgate_control::policy::suggest::{self, Suggestion};
 
 use crate::commands::options::PolicyArgs;
 use crate::ui::exit;
@@ -24,24 +22,10 @@ pub struct Args {
 pub fn run(mut args: Args) -> Result<u8> {
     let policy_spec = args.options.policy_spec()?;
     let mut out = io::stdout().lock();
-    let mut stopped = BTreeMap::<Stopped, usize>::new();
     if args.logs.is_empty() {
         args.logs.extend(args.options.audit_log.clone());
     }
-    for chain in chains::find(&args.logs, policy_spec.key.is_some())? {
-        logs::read(chain, &warn, |record, _| {
-            if let Event::Call(call) = &record.event
-                && call.met_a_rule()
-                && !call.argv.is_empty()
-            {
-                let columns = record.columns();
-                let argv = columns.argv.iter().map(|word| word.to_string()).collect();
-                let serial = (!columns.serial.is_empty()).then(|| columns.serial.to_owned());
-                *stopped.entry(Stopped { argv, cwd: columns.cwd.to_owned(), serial }).or_default() += 1;
-            }
-            Ok(())
-        })?;
-    }
+    let stopped = suggest::stopped_calls(chains::find(&args.logs, policy_spec.key.is_some())?, &warn)?;
     let suggestions = suggest::for_calls(&policy_spec, &stopped)?;
     for Suggestion { text, count } in &suggestions {
         writeln!(out, "# Stopped {count} time(s).\n{text}")?;

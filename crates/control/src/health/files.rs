@@ -4,21 +4,22 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use anyhow::{Result, ensure};
-use shimgate_audit::Key;
+use shimgate_audit::{Key, Kind};
 use shimgate_engine::text::quote;
 use shimgate_gate::approval::Order;
 use shimgate_gate::backend::Backend;
 use shimgate_gate::{Gate, to_path, to_text};
 
-use super::{Finding, Grade};
+use super::{Finding, Grade, Verify};
 use crate::gates::registry;
+use crate::logs::{Checks, chains};
 use crate::spec::{GateSpec, PolicySpec};
 use crate::{BUILD, BUILTIN};
 
-pub fn check(policy_spec: &PolicySpec, dir: Option<&Path>, log: fn(&PolicySpec) -> Finding) -> Vec<Finding> {
+pub fn check(policy_spec: &PolicySpec, dir: Option<&Path>, verify: Verify) -> Vec<Finding> {
     let mut findings = match &policy_spec.server {
         Some(socket) => vec![server(socket)],
-        None => vec![log(policy_spec), key(policy_spec)],
+        None => vec![log(policy_spec, verify), key(policy_spec)],
     };
     findings.extend(permissions(policy_spec, dir));
     findings.extend(stale_gates(policy_spec, dir));
@@ -29,6 +30,26 @@ fn server(socket: &str) -> Finding {
     match Backend::Remote(socket.into()).send(&Order::List) {
         Ok(_) => Finding::ok("daemon", format!("{socket} answers; it holds the log and the key")),
         Err(error) => Finding::new("daemon", Grade::Fail, error.to_string(), "start `gatectl serve`"),
+    }
+}
+
+fn log(policy_spec: &PolicySpec, verify: Verify) -> Finding {
+    let log = &policy_spec.log;
+    let checks = Checks::with_keys(policy_spec.key.iter().map(|key| to_path(key)).collect());
+    match chains::find_one(Some(to_path(log)), false).and_then(|(_, chain)| verify(&checks, chain)) {
+        Ok(Ok(summary)) => Finding::ok("log", format!("{log} is intact, with {} records", summary.records)),
+        Ok(Err(fault)) if !fault.kind.is_break() || fault.kind == Kind::WrongKey => {
+            let advice = "run `gatectl verify` with each of its keys";
+            Finding::new("log", Grade::Warn, checks.describe(log, true, &Err(fault)), advice)
+        }
+        Ok(broken) => {
+            let advice = "find out why; `gatectl log restart` then sets it aside and starts afresh";
+            Finding::new("log", Grade::Fail, checks.describe(log, true, &broken), advice)
+        }
+        Err(error) => {
+            let advice = "run `gatectl verify` from outside the gate";
+            Finding::new("log", Grade::Warn, format!("not checked: {error:#}"), advice)
+        }
     }
 }
 

@@ -10,7 +10,8 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use serde::Serialize;
 
-use crate::spec::{GateSpec, PolicySpec};
+use crate::logs::{Chain, Checks, Verified};
+use crate::spec::GateSpec;
 
 /// The gate that is examined.
 pub enum Subject {
@@ -58,10 +59,13 @@ impl Finding {
     }
 }
 
-pub fn examine(spec: &GateSpec, subject: &Subject, log: fn(&PolicySpec) -> Finding) -> Result<Vec<Finding>> {
+/// Verifies a log. That can take long, so a front end may want to show its progress.
+pub type Verify = fn(&Checks, Chain) -> Result<Verified>;
+
+pub fn examine(spec: &GateSpec, subject: &Subject, verify: Verify) -> Result<Vec<Finding>> {
     let mut findings = canary::routes(spec, subject)?;
     findings.extend(canary::loops(spec, subject)?);
     findings.extend(daemons::check(&spec.policy_spec, subject));
-    findings.extend(files::check(&spec.policy_spec, subject.dir(), log));
+    findings.extend(files::check(&spec.policy_spec, subject.dir(), verify));
     Ok(findings)
 }

@@ -6,11 +6,13 @@ use anyhow::Result;
 use shimgate_compile::{Compiled, Source};
 use shimgate_engine::{Action, Call, Decision, Entrance, Layer, judge, pattern, text};
 use shimgate_gate::Machine;
+use shimgate_gate::event::Event;
 use shimgate_gate::explain::{self, shown};
 use toml_edit::Table;
 
 use super::edit;
 use crate::BUILTIN;
+use crate::logs::{self, Chain, Record, Warn};
 use crate::spec::PolicySpec;
 
 /// A call that was stopped.
@@ -64,6 +66,33 @@ fn decide(compiled: &Compiled, call: &Stopped) -> Result<Decision> {
     let cwd = (!call.cwd.is_empty()).then_some(call.cwd.as_str());
     let action = line.as_deref().map_or(Action::Exec(&call.argv), Action::Shell);
     Ok(judge(&compiled.open(BUILTIN)?, &Machine, Call::new(action, cwd, Entrance::Link))?)
+}
+
+/// Counts how often each call was stopped in `chains`.
+pub fn stopped_calls(chains: Vec<Chain>, warn: Warn) -> Result<BTreeMap<Stopped, usize>> {
+    let mut counts = BTreeMap::new();
+    for chain in chains {
+        logs::read(chain, warn, |record, _| {
+            if let Some(call) = stopped_call(&record) {
+                *counts.entry(call).or_default() += 1;
+            }
+            Ok(())
+        })?;
+    }
+    Ok(counts)
+}
+
+fn stopped_call(record: &Record) -> Option<Stopped> {
+    let Event::Call(call) = &record.event else { return None };
+    if !call.met_a_rule() || call.argv.is_empty() {
+        return None;
+    }
+    let columns = record.columns();
+    Some(Stopped {
+        argv: columns.argv.iter().map(|word| word.to_string()).collect(),
+        cwd: columns.cwd.to_owned(),
+        serial: (!columns.serial.is_empty()).then(|| columns.serial.to_owned()),
+    })
 }
 
 pub struct Suggestion {

@@ -86,9 +86,10 @@ impl Caller for Held<'_> {
     }
 
     fn interruption(&self) -> Option<Signal> {
-        let is_there = match self.target.is_held() {
-            true => self.exec.supervisor.listener.is_waiting(&self.exec.notice),
-            false => process::status(self.target.pid).is_some_and(|status| status.state != 'Z'),
+        let is_there = if self.target.is_held() {
+            self.exec.supervisor.listener.is_waiting(&self.exec.notice)
+        } else {
+            process::status(self.target.pid).is_some_and(|status| status.state != 'Z')
         };
         (!is_there).then_some(Signal::SIGKILL)
     }
