@@ -68,7 +68,7 @@ fn an_exec_is_a_command_or_a_helper_or_ungated() {
     ] {
         assert_eq!(identify(&rules, "", file, argv, parent), expected, "{file} from {parent}");
     }
-    assert_eq!(identify(&rules, "[[rule]]\ndeny = 'cc1'", "/lib/gcc/cc1", "x", "/bin/cc"), "file: /lib/gcc/cc1");
+    assert_eq!(identify(&rules, "[[rule]]\ndeny = 'lto1'", "/lib/gcc/lto1", "x", "/bin/cc"), "file: /lib/gcc/lto1");
 
     let only_git = ExecRules { only: Some(vec!["git".into()]), ..rules };
     assert_eq!(identify(&only_git, "", "/lib/gcc/cc1", "x", "/bin/cc"), "not-listed");
