@@ -10,6 +10,7 @@ mod audit;
 mod cases;
 mod catalog;
 mod check;
+mod compatibility;
 mod confine;
 mod device;
 mod docs;
