@@ -346,6 +346,45 @@ fn a_blocked_path_is_not_reached_through_the_tree_that_holds_it() {
 }
 
 #[test]
+fn a_blocked_pattern_is_found_at_any_depth() {
+    let sandbox = Sandbox::new();
+    sandbox.write("build/a/.b/c/key.pem", "");
+    sandbox.write("dist/a/b/readme", "");
+    sandbox.user_policy("paths.blocked = ['**/*.pem']");
+    sandbox.expect(
+        "",
+        "deny rm -r build
+         deny mv build/a out
+         deny git clean -fd
+         run  rm -r dist
+         run  grep -r needle .",
+    );
+}
+
+#[test]
+fn git_may_clean_beside_a_blocked_path_that_it_ignores() {
+    let sandbox = Sandbox::new();
+    sandbox.write("data/customers.csv", "");
+    sandbox.write("app/.env", "");
+    sandbox.write("app/.gitignore", ".env\n");
+    sandbox.write(".git/info/exclude", "/data/\n");
+    sandbox.user_policy("paths.blocked = ['data', 'app/.env', 'src/main.rs']");
+    sandbox.expect(
+        "",
+        "run  git stash -u
+         ask  git clean -fd
+         deny git stash -a
+         deny git stash -u -a
+         deny git clean -fdx
+         deny git clean -fdX
+         deny git clean -fd -e '!.env'",
+    );
+    sandbox.sh("git clean -fdq -e .gitignore && test -e data/customers.csv && test -e app/.env").run().ok();
+    sandbox.write("app/.gitignore", ".env\n!.e*\n");
+    sandbox.expect("", "deny git stash -u");
+}
+
+#[test]
 fn a_glob_of_as_many_files_as_a_program_can_be_given_is_judged() {
     let sandbox = Sandbox::new();
     sandbox.sh("mkdir many && cd many && seq 120000 | xargs touch").run().ok();

@@ -5,9 +5,9 @@ use std::io::{self, Write};
 use std::os::unix::fs::{FileExt, MetadataExt, PermissionsExt, fchown};
 
 use nix::sys::resource::{Resource, getrlimit};
-use serde::Serialize;
 
 use crate::append::{AppendError, Log, Receipt, json};
+use crate::event::{Gap, Repair};
 use crate::files::{self, Head, beside};
 use crate::key::Key;
 use crate::line::{self, Line, Link, MOST_RECORD_BYTES};
@@ -15,18 +15,6 @@ use crate::lock::Lock;
 use crate::private;
 
 const GROUP_READS: u32 = 0o040;
-
-#[derive(Serialize)]
-struct Repair {
-    bytes: usize,
-    saved: String,
-}
-
-#[derive(Serialize)]
-struct Gap {
-    /// The last record that is still in the file.
-    found: Option<u64>,
-}
 
 /// A file's device and inode.
 type Identity = (u64, u64);
@@ -44,7 +32,7 @@ pub struct Resting {
 }
 
 impl Resting {
-    /// Takes the lock again. Nothing if anybody has been at the files or the key meanwhile.
+    /// Takes the lock again. Gives nothing if anybody has been at the files or the key meanwhile.
     pub fn resume(self, log: &Log) -> Result<Option<Writer>, AppendError> {
         if self.log.key.as_ref().map(Key::id) != log.key.as_ref().map(Key::id) || self.log.path != log.path {
             return Ok(None);
@@ -91,7 +79,7 @@ impl Current {
 pub struct Writer {
     log: Log,
     head: Head,
-    /// Known once the writer has rested.
+    /// This is known once the writer has rested.
     head_identity: Option<Identity>,
     current: Current,
 }
@@ -150,10 +138,10 @@ impl Writer {
             aside.write_all(&[&torn[..], b"\n"].concat())?;
             self.current.length -= torn.len() as u64;
             self.current.file.set_len(self.current.length)?;
-            self.write("repair", &json(&Repair { bytes: torn.len(), saved: saved.display().to_string() }))?;
+            self.write(Repair::NAME, &json(&Repair { bytes: torn.len(), saved: saved.display().to_string() }))?;
         }
         if kept.as_ref().is_some_and(is_cut) {
-            self.write("gap", &json(&Gap { found: found.map(|found| found.seq) }))?;
+            self.write(Gap::NAME, &json(&Gap { found: found.map(|found| found.seq) }))?;
         }
         Ok(())
     }
@@ -165,7 +153,8 @@ impl Writer {
             return Ok(Some(kept));
         }
         let file = File::open(path)?;
-        Ok(tail(&file, file.metadata()?.len())?.0.and_then(|line| Some(Line::parse(&line)?.link)))
+        let (line, _) = tail(&file, file.metadata()?.len())?;
+        Ok(line.and_then(|line| Some(Line::parse(&line)?.link)))
     }
 
     fn check_room(&self, length: u64, more: u64) -> io::Result<()> {
@@ -199,7 +188,7 @@ impl Writer {
             return Err(error);
         }
         self.current.last = link;
-        self.current.length = self.current.length + line.len() as u64;
+        self.current.length += line.len() as u64;
         // The record counts even if this fails: the next writer then reads the tail.
         let _ = self.head.write(link, self.current.length);
         Ok(Receipt(link.seq))

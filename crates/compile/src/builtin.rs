@@ -11,7 +11,7 @@ use shimgate_engine::{Effect, Level, Mark};
 
 use crate::agents;
 use crate::catalog::Draft;
-use crate::examples::{self, Example};
+use crate::catalog::examples::{self, Example};
 use crate::source::{Error, Source};
 
 const DEFAULTS: &str = "defaults";
@@ -126,6 +126,7 @@ impl Builtin {
             files(&policies.join("presets"))?.iter().map(|file| preset(file, &risk)).collect::<Result<Vec<_>, _>>()?;
         table.insert(PRESETS, &presets);
         table.insert(agents::KEY, &agents::read(&policies.join("agents"))?);
+        crate::setup::add_to(&mut table, policies)?;
 
         let mut examples = Vec::new();
         let mut without_examples = Vec::new();

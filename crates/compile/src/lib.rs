@@ -6,20 +6,15 @@
 mod agents;
 mod builtin;
 mod catalog;
-mod conditions;
-mod entry;
-pub mod examples;
-mod fold;
-mod grammar;
-mod layer;
-mod rule;
+mod policy;
 mod sample;
+mod setup;
 mod source;
-mod stack;
 
 pub use agents::{Agent, Daemon, Elsewhere, Hook, Moves, NewPlace};
 pub use builtin::{Builtin, preset_names, tool_caches, tool_names};
-pub use layer::json_schema;
+pub use catalog::examples;
+pub use policy::{Compiled, LayerFile, Origin, Setting, compile, json_schema};
 pub use sample::Sample;
+pub use setup::{Setup, setup, supervision};
 pub use source::{Error, Source};
-pub use stack::{Compiled, LayerFile, Origin, Setting, compile};

@@ -164,6 +164,7 @@ named! {
         ReadTree = "read-tree",
         Write = "write",
         Prune = "prune",
+        Clean = "clean",
         Remove = "remove",
         RemoveTree = "remove-tree",
         Move = "move",

@@ -173,6 +173,23 @@ impl<'a> Files<'a> {
         Resolved { path: if done.is_empty() { "/".into() } else { done }, entry }
     }
 
+    /// The paths in `tree` that a policy's `pattern` matches, whose `*` goes through directories. No link is followed.
+    pub(crate) fn search<'s>(&'s self, tree: &str, pattern: &'s str) -> impl Iterator<Item = String> + use<'s> {
+        let mut pending = vec![tree.to_owned()];
+        std::iter::from_fn(move || {
+            while let Some(path) = pending.pop() {
+                if pattern::matches(pattern, &path) {
+                    return Some(path);
+                }
+                let may_hold = pattern::overlap(pattern, &join(&pattern::escape(&path), "*"));
+                if may_hold && self.entry(&path) == Entry::Directory {
+                    pending.extend(self.list(&path).iter().map(|name| join(&path, name)));
+                }
+            }
+            None
+        })
+    }
+
     /// The names that a shell would find for the glob `pattern`, spelled as it would spell them.
     pub fn glob(&self, directory: &str, pattern: &str) -> Vec<String> {
         let mut found = vec![String::new()];

@@ -179,7 +179,7 @@ fn lost_work(analysis: &Analysis, touched: &TouchedPath, place: Place) -> Option
         None
     } else if access.discards() {
         Some(Explanation::default())
-    } else if (access.unlinks() || *access == Access::Prune) && is_history(path) {
+    } else if (access.unlinks() || access.prunes()) && is_history(path) {
         Some(Circumstance::DeletesHistory.into())
     } else if deletes_directory && place == Place::Workspace && is_tracked(analysis.files(), path) {
         Some(Circumstance::DeletesTrackedDirectory.into())

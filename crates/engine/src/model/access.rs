@@ -13,6 +13,8 @@ pub enum Access {
     Redirect,
     /// Deletes chosen files under it.
     Prune,
+    /// Deletes the files under it that git neither tracks nor ignores.
+    Clean,
     /// Overwrites it from version control.
     Restore,
     /// Throws away uncommitted work in it.
@@ -31,6 +33,11 @@ impl Access {
 
     pub fn reads(self) -> bool {
         matches!(self, Access::Read | Access::ReadTree | Access::Link)
+    }
+
+    /// Whether it deletes some of the files under the path.
+    pub fn prunes(self) -> bool {
+        matches!(self, Access::Prune | Access::Clean)
     }
 
     pub fn discards(self) -> bool {

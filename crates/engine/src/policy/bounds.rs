@@ -6,9 +6,10 @@ use crate::model::{Access, Layer, Mark, ProgramUse, TouchedPath};
 use crate::path::{self, is_within};
 use crate::pattern;
 use crate::rulebook::{Rulebook, tool_name};
-use crate::syntax::git::is_tracked;
+use crate::syntax::git::{is_ignored, is_tracked};
 use crate::syntax::shell::builtins::is_builtin;
 use crate::syntax::url::Endpoint;
+use crate::world::Entry;
 
 pub(super) fn allowlists<'b>(book: &'b Rulebook, program: &'b ProgramUse) -> impl Iterator<Item = Refusal> + use<'b> {
     let name = path::name(&program.text);
@@ -98,6 +99,8 @@ enum Below {
     Reads,
     Changes,
     ChangesTracked,
+    /// It spares what git tracks, and what git ignores.
+    ChangesUntracked,
 }
 
 pub(super) fn blocked(context: Context, touched: &TouchedPath) -> Vec<Refusal> {
@@ -105,6 +108,7 @@ pub(super) fn blocked(context: Context, touched: &TouchedPath) -> Vec<Refusal> {
         Access::Prune | Access::Move | Access::RemoveTree => Below::Changes,
         Access::Write if touched.marks.has(Mark::Recursive) => Below::Changes,
         Access::Restore => Below::ChangesTracked,
+        Access::Clean => Below::ChangesUntracked,
         Access::ReadTree => Below::Reads,
         _ => Below::Nothing,
     };
@@ -133,7 +137,17 @@ fn reached_below(context: Context, tree: &str, blocked: &str, below: Below) -> O
     if below == Below::Nothing || below == Below::Reads && !pattern::is_literal(blocked) {
         return None;
     }
-    let is_reached =
-        |held: &String| is_within(held, tree) && (below != Below::ChangesTracked || is_tracked(context.files, held));
-    context.files.glob("/", blocked).into_iter().find(is_reached)
+    let files = context.files;
+    let is_reached = |held: &String| match below {
+        Below::ChangesTracked => is_tracked(files, held),
+        Below::ChangesUntracked => {
+            !is_ignored(files, held) && (files.entry(held) == Entry::Directory || !is_tracked(files, held))
+        }
+        _ => true,
+    };
+    if pattern::is_literal(blocked) {
+        files.glob("/", blocked).into_iter().find(|held| is_within(held, tree) && is_reached(held))
+    } else {
+        files.search(tree, blocked).find(is_reached)
+    }
 }

@@ -4,6 +4,8 @@ use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
 
 mod bounds;
+mod capabilities;
+mod execs;
 pub(crate) mod floor;
 pub(crate) mod judge;
 mod layers;
@@ -12,11 +14,15 @@ mod places;
 mod programs;
 mod refusal;
 pub mod rules;
+mod supervision;
 mod windows;
 
+pub use self::capabilities::{Capabilities, Mask, Unconfinable};
+pub use self::execs::{ExecRules, Identity, Parent, Program, is_plain_tool};
 pub use self::places::{DevicePaths, PathLists, Place, Places};
 pub use self::programs::{ForbiddenOptions, Programs};
 pub use self::rules::rule::{Conditions, Rule, Shape, Spelling, Subject, Window};
+pub use self::supervision::Supervision;
 use crate::model::{Effect, Entrance, Layer, Level, Mark, Marks, named};
 use crate::pattern;
 
@@ -40,6 +46,8 @@ pub mod key {
 pub struct Policy {
     /// SHA-256 of all that the policy was compiled from.
     pub digest: String,
+    /// The same for the user's part alone. What the built-in data makes of a call is bound to its approval separately.
+    pub approval_digest: String,
     pub preset: Preset,
     pub places: Places,
     pub device: DevicePolicy,

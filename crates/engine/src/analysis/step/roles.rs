@@ -5,7 +5,7 @@ use std::rc::Rc;
 use super::{OperandBase, Origin, Step, Use};
 use crate::analysis::scope::Source;
 use crate::analysis::{Invoked, device, git, network, paths, script};
-use crate::catalog::{DeclaredEffect, Placed, Role, Side};
+use crate::catalog::{DeclaredEffect, Language, Placed, Role, Side};
 use crate::model::{Access, Circumstance, Effect, Finding, Mark, Marks, Target, Word, word};
 use crate::path;
 use crate::syntax::{ProgramAction, awk, sed, sql};
@@ -64,7 +64,10 @@ impl<'s> Step<'s, '_> {
             Role::Read => self.path(used, word, Access::Read),
             Role::ReadTree => self.path(used, word, Access::ReadTree),
             Role::Write => self.path(used, word, Access::Write),
-            Role::Prune if self.parsed.tool() == "git" => self.pathspec(used, word, Access::Prune),
+            Role::Clean => self.pathspec(used, word, Access::Clean),
+            Role::Prune if self.parsed.levels[0].language == Some(Language::Git) => {
+                self.pathspec(used, word, Access::Prune)
+            }
             Role::Prune | Role::Remove if self.is_recursive => self.path(used, word, Access::RemoveTree),
             Role::Prune => self.path(used, word, Access::Prune),
             Role::Remove => self.path(used, word, Access::Remove),

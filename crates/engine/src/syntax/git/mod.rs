@@ -2,6 +2,7 @@
 
 pub(crate) mod config;
 pub(crate) mod config_syntax;
+mod ignore;
 mod index;
 pub(crate) mod refs;
 mod refspec;
@@ -9,6 +10,7 @@ mod reftable;
 mod repository;
 
 pub use config::git_settings;
+pub(crate) use ignore::is_ignored;
 pub(crate) use index::Indexes;
 pub(crate) use refspec::Refspec;
 pub use repository::Repository;
