@@ -34,12 +34,19 @@ pub enum Entrance {
 impl Entrance {
     /// Whether the command is handed over for the gate to run: only named tools, and always in a scrubbed environment.
     pub fn is_submitted(self) -> bool {
-        matches!(self, Entrance::Exec | Entrance::Plan | Entrance::Mcp)
+        match self {
+            Entrance::Exec | Entrance::Plan | Entrance::Mcp => true,
+            Entrance::Link | Entrance::Supervisor | Entrance::Hook => false,
+        }
     }
 
     /// Whether the gate can change the words and the environment that the program gets.
     pub fn can_rewrite(self) -> bool {
-        self != Entrance::Supervisor
+        match self {
+            // A hook's command has yet to pass a link, which can.
+            Entrance::Link | Entrance::Hook | Entrance::Exec | Entrance::Plan | Entrance::Mcp => true,
+            Entrance::Supervisor => false,
+        }
     }
 }
 

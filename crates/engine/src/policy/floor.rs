@@ -68,7 +68,7 @@ fn forbidden_options(
     arguments: &[Word],
     forbidden: &ForbiddenOptions,
 ) -> Vec<Refusal> {
-    let parsed = argv::parse(book, Side::Host, parsed.levels[0].clone(), arguments, Dashes::Ignored);
+    let parsed = argv::parse(book, Side::Host, parsed.entries[0].clone(), arguments, Dashes::Ignored);
     let is_a_start = |name: &&str| name.len() > 2 && forbidden.options.split(' ').any(|long| long.starts_with(name));
     let ambiguous = parsed.unknown_options.iter().filter_map(|word| word.text.split('=').next()).filter(is_a_start);
     let given = parsed.given(0, &forbidden.options).map(|given| given.name());

@@ -71,7 +71,7 @@ impl Reader<'_> {
         }
         let is_storing = |word: &Word| STORING_SUBCOMMANDS.contains(&word.text.as_str());
         let names_store = arguments.iter().filter(|word| !word.text.starts_with('-')).take(3).any(is_storing);
-        if parsed.levels[0].has_subcommands && names_store {
+        if parsed.entries[0].has_subcommands && names_store {
             self.stdin_is_secret(Lines::All, context);
         }
         if self.book.programs().is_shell(&program.text) && !parsed.has(0, "-c") {
@@ -109,8 +109,8 @@ impl Reader<'_> {
     fn rules<'p>(&mut self, parsed: &'p Parsed, scripts: &mut Vec<String>, context: Context) -> &'p [Slot] {
         let mut slots = parsed.leaf().operands.as_deref().unwrap_or_default();
         let has_inner_command = slots.iter().any(|slot| slot.role == Role::Command);
-        for (level, command) in parsed.levels.iter().enumerate() {
-            let is_leaf = level + 1 == parsed.levels.len();
+        for (level, command) in parsed.entries.iter().enumerate() {
+            let is_leaf = level + 1 == parsed.entries.len();
             for rule in command.when.iter().filter(|rule| bears_on_credentials(rule)) {
                 let is_inherited = !rule.option.is_empty() && rule.operands.is_none();
                 if !is_leaf && !is_inherited {

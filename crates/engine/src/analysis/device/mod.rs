@@ -19,7 +19,7 @@ use crate::syntax::url::Endpoint;
 
 /// Does what the tool's own language needs before its entry applies. A client selects its device in `scope`.
 pub(super) fn prepare(analysis: &mut Analysis, parsed: &Parsed, words: &[Word], scope: &mut Scope) {
-    let Some(language) = parsed.levels[0].language else { return };
+    let Some(language) = parsed.entries[0].language else { return };
     let serial = match language {
         Language::Adb => adb::serial(analysis, parsed, scope),
         Language::Hdc => hdc::serial(parsed),

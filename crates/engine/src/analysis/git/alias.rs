@@ -16,11 +16,11 @@ const MOST_DISTANCE: usize = 5;
 /// program `git-NAME` wins if it is installed, so for the catalog's extensions and for a typo both count.
 pub(in crate::analysis) fn run_alias(analysis: &mut Analysis, invoked: Invoked) -> bool {
     let Invoked { parsed, words, scope } = invoked;
-    let is_built_in = parsed.levels.get(1).is_some_and(|subcommand| !subcommand.extension);
+    let is_built_in = parsed.entries.get(1).is_some_and(|subcommand| !subcommand.extension);
     let (Some(at), false) = (parsed.subcommand_at, is_built_in) else { return false };
     let (before, rest) = words.split_at(1 + at);
     let Some((name, arguments)) = rest.split_first().filter(|(name, _)| name.is_literal()) else { return false };
-    let is_unknown = parsed.levels.len() == 1;
+    let is_unknown = parsed.entries.len() == 1;
 
     let mut inside = scope.clone();
     for directory in parsed.given(0, "-C").flat_map(|given| &given.values) {

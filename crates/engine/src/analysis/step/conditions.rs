@@ -16,7 +16,7 @@ fn explanation(why: &Why, cause: impl FnOnce() -> Cause, triggers: Vec<Trigger>)
 /// The entry whose `does` the command has. A subcommand that repeats its parent's shares that one's cause.
 fn declaring_entry(parsed: &Parsed) -> &Command {
     let leaf = parsed.leaf();
-    parsed.levels.iter().find(|command| command.why.reason == leaf.why.reason).map_or(leaf, |command| command)
+    parsed.entries.iter().find(|command| command.why.reason == leaf.why.reason).map_or(leaf, |command| command)
 }
 
 /// Whether a device's shell may expand `word` into options, where no second gate will see them.
@@ -43,10 +43,10 @@ impl<'s> Step<'s, '_> {
             && self.words.iter().any(|word| may_become_options(word, self.scope.dir.as_deref()));
         let mut slots = parsed.leaf().operands.as_deref();
         let mut is_replaced = !parsed.unknown_subcommand.is_empty();
-        for (depth, command) in parsed.levels.iter().enumerate() {
+        for (depth, command) in parsed.entries.iter().enumerate() {
             for (index, rule) in command.when.iter().enumerate() {
                 // A rule about operands, or about no option in particular, is about that entry's own call.
-                let applies = depth + 1 == parsed.levels.len() || !rule.option.is_empty() && rule.operands.is_none();
+                let applies = depth + 1 == parsed.entries.len() || !rule.option.is_empty() && rule.operands.is_none();
                 if !applies || is_open_ended && rule.lowers() {
                     continue;
                 }

@@ -136,7 +136,7 @@ impl<'s> Step<'s, '_> {
     }
 
     fn add_variable_uses(&self, uses: &mut Vec<Use<'s>>) {
-        for (name, role) in self.parsed.levels.iter().flat_map(|command| &command.variables) {
+        for (name, role) in self.parsed.entries.iter().flat_map(|command| &command.variables) {
             if let Some(value) = self.analysis.variable(name, &self.scope).filter(|value| !value.text.is_empty()) {
                 uses.push(Use::new(*role, vec![value], Origin::Variable(name.clone())));
             }
@@ -151,7 +151,7 @@ impl<'s> Step<'s, '_> {
         match parsed.unknown_subcommand.first() {
             Some(name) if name.is_literal() => {
                 self.about_word(Effect::Unknown, name, Circumstance::UnknownSubcommand);
-                if parsed.levels.iter().any(|command| command.remote) {
+                if parsed.entries.iter().any(|command| command.remote) {
                     self.about_word(Effect::Publish, name, Circumstance::UnknownRemoteSubcommand);
                 }
             }

@@ -65,7 +65,7 @@ impl<'s> Step<'s, '_> {
             Role::ReadTree => self.path(used, word, Access::ReadTree),
             Role::Write => self.path(used, word, Access::Write),
             Role::Clean => self.pathspec(used, word, Access::Clean),
-            Role::Prune if self.parsed.levels[0].language == Some(Language::Git) => {
+            Role::Prune if self.parsed.entries[0].language == Some(Language::Git) => {
                 self.pathspec(used, word, Access::Prune)
             }
             Role::Prune | Role::Remove if self.is_recursive => self.path(used, word, Access::RemoveTree),

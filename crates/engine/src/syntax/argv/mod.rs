@@ -13,8 +13,8 @@ use crate::{limits, pattern};
 pub(crate) struct Given {
     owner: Rc<Command>,
     index: usize,
-    /// Which of [`Parsed::levels`] declares it.
-    pub level: usize,
+    /// Which of [`Parsed::entries`] declares it.
+    pub depth: usize,
     pub values: Vec<Word>,
     /// False when it may really be the value of an unknown option before it.
     pub sure: bool,
@@ -34,7 +34,7 @@ impl Given {
 #[derive(Clone, Default)]
 pub(crate) struct Parsed {
     /// The tool's entry, then each subcommand's.
-    pub levels: Vec<Rc<Command>>,
+    pub entries: Vec<Rc<Command>>,
     /// The command's one name, however it was spelled: `["docker", "rm"]` for `docker container remove`.
     pub path: Vec<String>,
     pub options: Vec<Given>,
@@ -54,23 +54,23 @@ pub(crate) struct Parsed {
 
 impl Parsed {
     pub fn leaf(&self) -> &Command {
-        &self.levels[self.levels.len() - 1]
+        &self.entries[self.entries.len() - 1]
     }
 
     pub fn tool(&self) -> &str {
         &self.path[0]
     }
 
-    /// The options with one of the space-separated `names` that the entry at `level` knows.
-    pub fn given<'p>(&'p self, level: usize, names: &'p str) -> impl Iterator<Item = &'p Given> {
+    /// The options with one of the space-separated `names` that the entry at `depth` knows.
+    pub fn given<'p>(&'p self, depth: usize, names: &'p str) -> impl Iterator<Item = &'p Given> {
         self.options.iter().filter(move |given| {
-            (given.level == level || given.level < level && given.opt().global)
+            (given.depth == depth || given.depth < depth && given.opt().global)
                 && names.split_ascii_whitespace().any(|name| given.opt().is_named(name))
         })
     }
 
-    pub fn has(&self, level: usize, names: &str) -> bool {
-        self.given(level, names).next().is_some()
+    pub fn has(&self, depth: usize, names: &str) -> bool {
+        self.given(depth, names).next().is_some()
     }
 
     /// The value of the last of the tool's own options with one of `names`.
@@ -104,7 +104,7 @@ impl Catalog for Rulebook<'_> {
 }
 
 pub(crate) fn parse(catalog: &dyn Catalog, side: Side, tool: Rc<Command>, words: &[Word], dashes: Dashes) -> Parsed {
-    let parsed = Parsed { path: name_of(&tool), levels: vec![tool], ..Parsed::default() };
+    let parsed = Parsed { path: name_of(&tool), entries: vec![tool], ..Parsed::default() };
     Parser { catalog, side, words, parsed, doubt: false, in_group: false, cancelled: BTreeMap::new() }.run(dashes)
 }
 
@@ -129,7 +129,7 @@ struct Parser<'a> {
 /// Where an option is declared.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct Found {
-    level: usize,
+    depth: usize,
     index: usize,
 }
 
@@ -152,7 +152,7 @@ impl<'a> Parser<'a> {
                 }
             }
             if self.parsed.leaf().has_subcommands && self.parsed.operands.is_empty() {
-                if self.parsed.levels.len() == 1 {
+                if self.parsed.entries.len() == 1 {
                     self.parsed.subcommand_at = Some(total - self.words.len() - 1);
                 }
                 if self.descend(word) {
@@ -169,7 +169,7 @@ impl<'a> Parser<'a> {
     }
 
     fn ends_options(&self, word: &Word) -> bool {
-        let is_git = self.parsed.levels[0].language == Some(Language::Git);
+        let is_git = self.parsed.entries[0].language == Some(Language::Git);
         word.is_literal() && (word.text == "--" || is_git && word.text == "--end-of-options")
     }
 
@@ -215,7 +215,7 @@ impl<'a> Parser<'a> {
         let mut position = 0;
         parsed.options.retain(|given| {
             position += 1;
-            self.cancelled.get(&Found { level: given.level, index: given.index }).is_none_or(|&count| position > count)
+            self.cancelled.get(&Found { depth: given.depth, index: given.index }).is_none_or(|&count| position > count)
         });
         parsed.help &= parsed.operands.is_empty() && parsed.options.is_empty() && parsed.unknown_options.is_empty();
         if self.in_group && parsed.unknown_subcommand.is_empty() && !parsed.help {
@@ -249,24 +249,24 @@ impl<'a> Parser<'a> {
             None => self.parsed.path = name_of(&child),
         }
         if !self.in_group {
-            self.parsed.levels.push(child);
+            self.parsed.entries.push(child);
         }
         true
     }
 
     /// The options in reach: the current entry's own, then the global ones above it.
     fn visible(&self) -> impl Iterator<Item = (Found, &Opt)> {
-        let leaf = self.parsed.levels.len() - 1;
-        self.parsed.levels.iter().enumerate().rev().flat_map(move |(level, command)| {
+        let leaf = self.parsed.entries.len() - 1;
+        self.parsed.entries.iter().enumerate().rev().flat_map(move |(depth, command)| {
             let options = command.options.iter().enumerate();
             options
-                .filter(move |(_, opt)| level == leaf || opt.global)
-                .map(move |(index, opt)| (Found { level, index }, opt))
+                .filter(move |(_, opt)| depth == leaf || opt.global)
+                .map(move |(index, opt)| (Found { depth, index }, opt))
         })
     }
 
-    fn opt(&self, Found { level, index }: Found) -> &Opt {
-        &self.parsed.levels[level].options[index]
+    fn opt(&self, Found { depth, index }: Found) -> &Opt {
+        &self.parsed.entries[depth].options[index]
     }
 
     fn named(&self, name: &str) -> Option<Found> {
@@ -330,7 +330,7 @@ impl<'a> Parser<'a> {
         });
         if let Some(found) = exact {
             self.take(found, attached.map(|value| word.part(value)), sure);
-        } else if syntax.help && (text == "--help" || text == "--version" && self.parsed.levels.len() == 1) {
+        } else if syntax.help && (text == "--help" || text == "--version" && self.parsed.entries.len() == 1) {
             self.parsed.help = true;
         } else if let Some((found, length)) = self.by_prefix(text) {
             self.take_prefixed(found, word.part(&text[length..]), sure);
@@ -460,8 +460,8 @@ impl<'a> Parser<'a> {
         self.push(found, values, sure);
     }
 
-    fn push(&mut self, Found { level, index }: Found, values: Vec<Word>, sure: bool) {
-        self.parsed.options.push(Given { owner: self.parsed.levels[level].clone(), index, level, values, sure });
+    fn push(&mut self, Found { depth, index }: Found, values: Vec<Word>, sure: bool) {
+        self.parsed.options.push(Given { owner: self.parsed.entries[depth].clone(), index, depth, values, sure });
     }
 }
 
