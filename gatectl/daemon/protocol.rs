@@ -93,7 +93,10 @@ fn read_event(text: &str) -> Result<Encoded> {
     let (name, fields) = text.split_once(' ').context("a record needs an event and its fields")?;
     let kind = match Name::<Kind>::parse(name) {
         Name::Known(kind) if kind.is_open_to_clients() => kind,
-        _ => bail!("a client cannot log that event"),
+        Name::Known(_) => bail!("a client cannot log that event"),
+        _ => bail!(
+            "a client cannot log that event, which this daemon does not know; restart `gatectl serve` after an upgrade"
+        ),
     };
     ensure!(fields.starts_with("{\"") && fields.ends_with('}') && !fields.contains('\r'), "malformed fields");
     check_keys(fields)?;

@@ -356,6 +356,8 @@ fn a_blocked_pattern_is_found_at_any_depth() {
         "deny rm -r build
          deny mv build/a out
          deny git clean -fd
+         deny find . -name '*.pem' -exec rm {} +
+         run  find . -name '*.c' -exec grep -l main {} +
          run  rm -r dist
          run  grep -r needle .",
     );

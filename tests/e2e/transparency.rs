@@ -157,6 +157,15 @@ fn gcc_finds_its_own_parts() {
 }
 
 #[test]
+fn a_shell_library_on_path_can_be_sourced() {
+    let sandbox = Sandbox::new();
+    installed("gettext.sh");
+    let gate = sandbox.gate("");
+    gate.sh(". gettext.sh && eval_gettext hello").run().ok().says("hello");
+    gate.sh("git submodule status").run().ok();
+}
+
+#[test]
 fn rustups_proxies_keep_their_names() {
     let mut sandbox = Sandbox::new();
     let rustup = installed("rustup");

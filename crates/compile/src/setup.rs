@@ -20,6 +20,7 @@ pub struct Setup {
     pub sdk_tools: Vec<String>,
     pub canary_tools: Vec<String>,
     pub often_shimmed: Vec<String>,
+    pub sourced: Vec<String>,
 }
 
 pub fn setup(catalog: Table) -> Setup {

@@ -106,5 +106,6 @@ fn a_blocked_path_is_masked_inside_a_writable_tree_and_unreadable_outside() {
     assert_eq!(capabilities.unreadable, ["/home/user/Documents", "/tmp/scratch"]);
     assert_eq!(capabilities.holes, ["/home/user", "/home/user/Documents", "/log", "/tmp/scratch"]);
     assert!(capabilities.temp.contains(&"/tmp".into()));
-    assert!(matches!(&capabilities.caveats[..], [caveat] if caveat.contains("later does not exist")));
+    let [missing, unignored] = &capabilities.caveats[..] else { panic!("{:?}", capabilities.caveats) };
+    assert!(missing.contains("later does not exist") && unignored.contains(".env; list it in .gitignore"));
 }

@@ -67,8 +67,8 @@ pub fn admit(
     let unfound = attempt.real.and_then(|real| real.as_ref().err());
     let needs_approval = matches!(decision.level, Level::Ask | Level::Typed) && unfound.is_none();
     let state = needs_approval.then(|| seek_approval(gate, book, backend, caller, attempt.call, &draft));
-    let refusal = refusal(&gate.settings, &draft, attempt.call.action, unfound, state.as_ref());
-    let outcome = refusal.as_ref().map_or(Outcome::Exec, |refusal| refusal.outcome);
+    let stopped = why_stopped(&gate.settings, &draft, attempt.call.action, unfound, state.as_ref());
+    let outcome = stopped.as_ref().map_or(Outcome::Exec, |stopped| stopped.outcome);
 
     let is_noteworthy = decision.reasons[0].level != Level::Run;
     let event = Event::Call(draft.event(outcome, state.as_ref()));
@@ -76,8 +76,8 @@ pub fn admit(
 
     let request = state.as_ref().and_then(RequestState::id).map(str::to_owned);
     let approval = state.and_then(|state| Approval::of(state, &decision));
-    let result = match refusal {
-        Some(refusal) => Err(refusal.stop),
+    let result = match stopped {
+        Some(stopped) => Err(stopped.stop),
         None => Ok(receipt),
     };
     Ok(Verdict { decision, outcome, request, approval, result })
@@ -146,18 +146,18 @@ fn words(action: Action<'_>) -> Cow<'_, [String]> {
 }
 
 /// Why a call is not to run: what its record says, and what its caller is told.
-struct Refusal {
+struct Stopped {
     outcome: Outcome,
     stop: Stop,
 }
 
-fn refusal(
+fn why_stopped(
     settings: &Settings,
     draft: &Draft,
     action: Action,
     unfound: Option<&real::Error>,
     state: Option<&RequestState>,
-) -> Option<Refusal> {
+) -> Option<Stopped> {
     let explained = |heading: &str, advice: &str| {
         let command = match action {
             Action::Exec(argv) => explain::command(argv),
@@ -198,5 +198,5 @@ fn refusal(
             explained(heading, &explain::shown(&format!("Cannot ask: {error}"))),
         ),
     };
-    Some(Refusal { outcome, stop: Stop { status, message } })
+    Some(Stopped { outcome, stop: Stop { status, message } })
 }

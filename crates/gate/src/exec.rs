@@ -14,7 +14,7 @@ use shimgate_engine::{Action, Call, Entrance, Rulebook, judge, text};
 
 use crate::backend::Backend;
 use crate::limited::{self, Limits};
-use crate::{Attempt, Caller, Gate, Real, RealError, Stop, Verdict, admit, layout, sys, to_path};
+use crate::{Attempt, Caller, Gate, Real, RealError, Stop, Verdict, admit, handover, layout, sys, to_path};
 
 /// The variables that a program will get, as `NAME=value`.
 pub struct Variables(Vec<CString>);
@@ -78,17 +78,17 @@ impl Launch<'_> {
     /// Lets the supervisor admit the call, or does that here if none is listening.
     pub fn admit_through_link(mut self, gate: &Gate, caller: &dyn Caller) -> Result<Admitted, Stop> {
         let book = gate.rulebook().map_err(Stop::failure)?;
-        let asks = || crate::handover::ask_for_tool(self.argv, &self.real);
-        let Some(answer) = gate.settings.is_supervised.then(asks).flatten() else {
-            return self.admit(gate, &book, caller)?.result;
-        };
+        let answer = if gate.settings.is_supervised { handover::ask_for_tool(self.argv, &self.real) } else { None };
+        let Some(answer) = answer else { return self.admit(gate, &book, caller)?.result };
         let receipt = answer?;
-        self.variables.restrict(&book.policy.environment, Entrance::Link);
+        self.variables.restrict(&book.policy.environment, self.entrance);
+        if book.policy.device.shell != ShellMode::Quote {
+            return self.admitted(receipt, None);
+        }
         // The supervisor cannot hand words back, so they are quoted again here.
-        let call = Call::new(Action::Exec(self.argv), self.cwd, Entrance::Link);
-        let quoted = (book.policy.device.shell == ShellMode::Quote).then(|| judge(&book, caller.world(), call));
-        let rewritten = quoted.transpose().map_err(Stop::failure)?.and_then(|decision| decision.rewritten);
-        self.admitted(receipt, rewritten.as_deref())
+        let call = Call::new(Action::Exec(self.argv), self.cwd, self.entrance);
+        let decision = judge(&book, caller.world(), call).map_err(Stop::failure)?;
+        self.admitted(receipt, decision.rewritten.as_deref())
     }
 
     fn admitted(mut self, receipt: Receipt, rewritten: Option<&[String]>) -> Result<Admitted, Stop> {

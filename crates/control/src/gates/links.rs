@@ -10,7 +10,10 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use nix::fcntl::AtFlags;
 use nix::unistd::{AccessFlags, access, faccessat, linkat};
+use shimgate_compile::setup;
 use shimgate_gate::{layout, to_path, to_text};
+
+use crate::BUILTIN;
 
 use crate::gates::sdk;
 use crate::spec::GateSpec;
@@ -56,7 +59,7 @@ fn programs(directory: &Path, known: impl Fn(&OsStr) -> bool) -> Vec<OsString> {
 /// What a link leads to.
 enum Target {
     Shim,
-    /// The tool is left ungated.
+    /// The tool is left ungated, or is a shell library.
     Real(PathBuf),
 }
 
@@ -79,6 +82,9 @@ fn wanted(spec: &GateSpec, known: impl Fn(&OsStr) -> bool) -> HashMap<OsString, 
                 let found =
                     programs(&directory, |name| name == layout::SHIM || wanted.contains_key(name) || known(name));
                 wanted.extend(found.into_iter().map(|name| (name, Target::Shim)));
+            }
+            for name in setup(BUILTIN).sourced {
+                wanted.extend(spec.on_real_path(&name).map(|real| (name.into(), Target::Real(real))));
             }
         }
     }

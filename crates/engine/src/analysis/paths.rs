@@ -37,9 +37,10 @@ pub(super) fn touch(analysis: &mut Analysis, word: &Word, access: Access, marks:
 }
 
 /// A command is run on files under `start`, and only running it would tell which.
-pub(super) fn sweep(analysis: &mut Analysis, start: &Word, scope: &Scope) {
+pub(super) fn sweep(analysis: &mut Analysis, start: &Word, only_reads: bool, scope: &Scope) {
     if let (Side::Host, Some(dir)) = (scope.side, scope.start_of(start)) {
-        analysis.observe(Fact::Sweep(analysis.files().resolve(dir, &start.text, true).path));
+        let tree = analysis.files().resolve(dir, &start.text, true).path;
+        analysis.observe(Fact::Sweep { tree, only_reads });
     }
 }
 

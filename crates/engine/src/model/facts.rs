@@ -115,7 +115,10 @@ pub(crate) enum Fact {
     },
     Path(TouchedPath),
     /// A command is run on files under this directory, and only running it would tell which.
-    Sweep(String),
+    Sweep {
+        tree: String,
+        only_reads: bool,
+    },
     Host(Endpoint),
     /// A word may or may not be this address.
     PossibleHost(Endpoint),

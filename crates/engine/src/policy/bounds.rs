@@ -115,8 +115,8 @@ pub(super) fn blocked(context: Context, touched: &TouchedPath) -> Vec<Refusal> {
     blocked_at(context, &touched.path, below)
 }
 
-pub(super) fn swept(context: Context, tree: &str) -> Vec<Refusal> {
-    blocked_at(context, tree, Below::Changes)
+pub(super) fn swept(context: Context, tree: &str, only_reads: bool) -> Vec<Refusal> {
+    blocked_at(context, tree, if only_reads { Below::Reads } else { Below::Changes })
 }
 
 fn blocked_at(context: Context, path: &str, below: Below) -> Vec<Refusal> {

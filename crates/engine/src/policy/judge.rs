@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use super::layers::{self, Verdict};
+use super::layers::{self, Ruling};
 use super::refusal::{self, Context, Refusal};
 use super::rules::Matcher;
 use super::{Policy, Rule, parts};
@@ -26,9 +26,11 @@ pub fn judge(book: &Rulebook, world: &dyn World, call: Call) -> Result<Decision,
     refusals.iter().for_each(|refusal| tally.add_refusal(refusal));
     let unjudged = std::mem::take(&mut facts.findings);
     let mut matcher = Matcher::new(book, world, call, &facts);
-    let judge_finding =
-        |finding| JudgedFinding { level: tally.add_finding(&finding, matcher.rules(&finding)), finding };
-    let findings = Vec::from_iter(unjudged.into_iter().map(judge_finding));
+    let mut findings = Vec::with_capacity(unjudged.len());
+    for finding in unjudged {
+        let level = tally.add_finding(&finding, matcher.rules(&finding));
+        findings.push(JudgedFinding { finding, level });
+    }
 
     let risk_of = |finding: &Finding| policy.preset.risk(finding.effect, finding.marks);
     let riskiest = findings.iter().map(|judged| &judged.finding).min_by_key(|finding| Reverse(risk_of(finding)));
@@ -88,29 +90,34 @@ impl<'p> Tally<'p> {
     }
 
     /// Gives the finding's level, as it would be without observe-only mode.
-    fn add_finding(&mut self, finding: &Finding, mut rules: Vec<&Rule>) -> Level {
+    fn add_finding(&mut self, finding: &Finding, rules: Vec<&Rule>) -> Level {
         let policy = self.policy;
         let by_preset = policy.preset.level(finding.effect, finding.marks);
-        let verdict = self.verdict(finding, by_preset, &rules);
+        let ruling = self.ruling(finding, by_preset, &rules);
         let only_reads = matches!(finding.effect, Effect::Read | Effect::NetListed);
-        if only_reads && verdict.level.stops() && verdict.rule.is_some() {
-            self.about_reading.push(explain(policy, finding, verdict));
-        } else if verdict.level != Level::Run || verdict.rule.is_some() {
-            self.add_reason(verdict.level, || explain(policy, finding, verdict));
+        if only_reads && ruling.level.stops() && ruling.rule.is_some() {
+            self.about_reading.push(explain(policy, finding, ruling));
+        } else if ruling.level != Level::Run || ruling.rule.is_some() {
+            self.add_reason(ruling.level, || explain(policy, finding, ruling));
         }
+        self.enforced = self.enforced.max(self.enforced_level(finding, by_preset, rules));
+        ruling.level
+    }
+
+    /// The finding's level by the layers that observe-only mode leaves in force.
+    fn enforced_level(&self, finding: &Finding, by_preset: Level, mut rules: Vec<&Rule>) -> Level {
         rules.retain(|rule| self.is_enforced(rule.layer));
         let start = if self.is_enforced(Layer::Preset) { by_preset } else { Level::Run };
-        self.enforced = self.enforced.max(self.verdict(finding, start, &rules).level);
-        verdict.level
+        self.ruling(finding, start, &rules).level
     }
 
     /// With nobody there to ask, a question is a denial.
-    fn verdict<'r>(&self, finding: &Finding, start: Level, rules: &[&'r Rule]) -> Verdict<'r> {
-        let verdict = layers::verdict(finding.effect, start, rules);
-        if self.policy.preset.unattended && verdict.level.stops() {
-            Verdict { level: Level::Deny, ..verdict }
+    fn ruling<'r>(&self, finding: &Finding, start: Level, rules: &[&'r Rule]) -> Ruling<'r> {
+        let ruling = layers::ruling(finding.effect, start, rules);
+        if self.policy.preset.unattended && ruling.level.stops() {
+            Ruling { level: Level::Deny, ..ruling }
         } else {
-            verdict
+            ruling
         }
     }
 
@@ -132,14 +139,14 @@ impl<'p> Tally<'p> {
             self.add_reason(reason.level, || reason);
         }
         if self.reasons.is_empty() {
-            let runs = Verdict { level: Level::Run, rule: None };
+            let runs = Ruling { level: Level::Run, rule: None };
             self.reasons.extend(riskiest.map(|finding| explain(self.policy, finding, runs)));
         }
         self.reasons
     }
 }
 
-fn explain(policy: &Policy, finding: &Finding, Verdict { level, rule }: Verdict) -> Reason {
+fn explain(policy: &Policy, finding: &Finding, Ruling { level, rule }: Ruling) -> Reason {
     let mut message = finding.why().to_owned();
     if let Some(target) = finding.target_text() {
         message.extend([": ", &target]);

@@ -8,26 +8,26 @@ use crate::model::{Effect, Layer, Level};
 
 /// A level, and the rule that set it if the preset did not.
 #[derive(Clone, Copy)]
-pub(super) struct Verdict<'r> {
+pub(super) struct Ruling<'r> {
     pub level: Level,
     pub rule: Option<&'r Rule>,
 }
 
-impl<'r> Verdict<'r> {
-    fn of(rule: &'r Rule) -> Verdict<'r> {
-        Verdict { level: rule.level, rule: Some(rule) }
+impl<'r> Ruling<'r> {
+    fn of(rule: &'r Rule) -> Ruling<'r> {
+        Ruling { level: rule.level, rule: Some(rule) }
     }
 
-    fn without_rule(level: Level) -> Verdict<'r> {
-        Verdict { level, rule: None }
+    fn without_rule(level: Level) -> Ruling<'r> {
+        Ruling { level, rule: None }
     }
 }
 
 /// `rules` are those that bear on the finding.
-pub(super) fn verdict<'r>(effect: Effect, by_preset: Level, rules: &[&'r Rule]) -> Verdict<'r> {
-    let mut current = Verdict::without_rule(by_preset);
+pub(super) fn ruling<'r>(effect: Effect, by_preset: Level, rules: &[&'r Rule]) -> Ruling<'r> {
+    let mut current = Ruling::without_rule(by_preset);
     // No later layer can go below this.
-    let mut pinned = Verdict::without_rule(Level::Run);
+    let mut pinned = Ruling::without_rule(Level::Run);
     for layer in Layer::WITH_RULES {
         let of_layer = || rules.iter().copied().filter(|rule| rule.layer == layer);
         if let Some(allow) = of_layer().find(|rule| rule.allows()) {
@@ -35,24 +35,24 @@ pub(super) fn verdict<'r>(effect: Effect, by_preset: Level, rules: &[&'r Rule]) 
         }
         let Some(strictest) = of_layer().filter(|rule| !rule.allows()).max_by_key(|rule| rule.level) else { continue };
         if strictest.level >= current.level {
-            current = Verdict::of(strictest);
+            current = Ruling::of(strictest);
         }
         let pins = layer == Layer::Base || strictest.level == Level::Deny;
         if pins && strictest.level > pinned.level {
-            pinned = Verdict::of(strictest);
+            pinned = Ruling::of(strictest);
         }
     }
     current
 }
 
-fn lift<'r>(effect: Effect, current: Verdict<'r>, pinned: Verdict<'r>, allow: &'r Rule) -> Verdict<'r> {
+fn lift<'r>(effect: Effect, current: Ruling<'r>, pinned: Ruling<'r>, allow: &'r Rule) -> Ruling<'r> {
     if current.level <= pinned.level {
         return current;
     }
     // Contacting a model provider is at least asked about, whatever a rule allows.
     let lifted = match effect {
-        Effect::NetInference => Verdict::without_rule(current.level.min(Level::Ask)),
-        _ => Verdict::of(allow),
+        Effect::NetInference => Ruling::without_rule(current.level.min(Level::Ask)),
+        _ => Ruling::of(allow),
     };
     if pinned.level >= lifted.level && pinned.rule.is_some() { pinned } else { lifted }
 }
@@ -80,7 +80,7 @@ mod tests {
     /// The level, and the layer of the rule that set it.
     fn judged(effect: Effect, by_preset: Level, rules: &[(Layer, Level)]) -> (Level, Option<Layer>) {
         let rules = Vec::from_iter(rules.iter().map(|&(layer, level)| rule(layer, level)));
-        let Verdict { level, rule } = verdict(effect, by_preset, &Vec::from_iter(&rules));
+        let Ruling { level, rule } = ruling(effect, by_preset, &Vec::from_iter(&rules));
         (level, rule.map(|rule| rule.layer))
     }
 

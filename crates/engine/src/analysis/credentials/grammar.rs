@@ -109,14 +109,14 @@ impl Reader<'_> {
     fn rules<'p>(&mut self, parsed: &'p Parsed, scripts: &mut Vec<String>, context: Context) -> &'p [Slot] {
         let mut slots = parsed.leaf().operands.as_deref().unwrap_or_default();
         let has_inner_command = slots.iter().any(|slot| slot.role == Role::Command);
-        for (level, command) in parsed.entries.iter().enumerate() {
-            let is_leaf = level + 1 == parsed.entries.len();
+        for (depth, command) in parsed.entries.iter().enumerate() {
+            let is_leaf = depth + 1 == parsed.entries.len();
             for rule in command.when.iter().filter(|rule| bears_on_credentials(rule)) {
                 let is_inherited = !rule.option.is_empty() && rule.operands.is_none();
                 if !is_leaf && !is_inherited {
                     continue;
                 }
-                let Some(held) = when::holds(rule, parsed, level) else { continue };
+                let Some(held) = when::holds(rule, parsed, depth) else { continue };
                 slots = rule.operands.as_deref().unwrap_or(slots);
                 for when::Capture { role, word, .. } in held.captures {
                     self.role(role, &[word], scripts, context);

@@ -105,7 +105,7 @@ impl Step<'_, '_> {
         let scope = Scope { is_sweeping: self.is_recursive, ..self.scope.clone() };
         let starts = uses.iter().filter(|used| used.is_operand() && used.role != Role::Text);
         for start in starts.flat_map(|used| used.words.iter()) {
-            paths::sweep(self.analysis, start, &scope);
+            let first = self.analysis.findings().len();
             let file = match scope.side {
                 _ if self.is_recursive => start.part(&start.text),
                 Side::Host => start.part(&path::join(&start.text, "{}")),
@@ -114,6 +114,8 @@ impl Step<'_, '_> {
 
             let filled = words.iter().map(|word| if word.text == "{}" { file.clone() } else { word.clone() });
             command::analyse(self.analysis, &Vec::from_iter(filled), &scope);
+            let only_reads = self.analysis.findings()[first..].iter().all(|finding| finding.effect == Effect::Read);
+            paths::sweep(self.analysis, start, only_reads, &scope);
         }
     }
 }
