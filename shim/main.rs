@@ -9,11 +9,13 @@ use std::ffi::CStr;
 
 use shimgate_engine::{Entrance, text};
 use shimgate_gate::limited::Limits;
-use shimgate_gate::{Gate, Launch, Machine, Stop, ThisProcess, Variables, find_real};
+use shimgate_gate::{Launch, Machine, Stop, ThisProcess, Variables, find_real};
 
 const BUILD: u64 = include!(concat!(env!("OUT_DIR"), "/build"));
 
 shimgate_gate::c_main!(run);
+#[cfg(static_shim)]
+shimgate_gate::skip_origin_lookup!();
 
 fn run(arguments: &[&CStr]) -> u8 {
     std::panic::set_hook(Box::new(|panic| {
@@ -27,10 +29,10 @@ fn run(arguments: &[&CStr]) -> u8 {
 fn call(arguments: &[&CStr]) -> Result<Infallible, Stop> {
     let mut argv: Vec<String> = arguments.iter().map(|argument| text::from_bytes(argument.to_bytes())).collect();
     let is_login = argv.first().is_some_and(|name| name.starts_with('-'));
-    let (dir, tool) = place::find(&argv)?;
+    let (gate, tool) = place::open(&argv)?;
     argv.splice(..argv.len().min(1), [tool]);
 
-    let gate = Gate::open(&dir, BUILD).map_err(|error| place::explain(&dir, &argv[0], error))?;
+    let book = gate.rulebook().map_err(Stop::failure)?;
     let cwd = Machine.cwd();
     let real = find_real(&gate.settings, &argv, cwd.as_deref());
     let launch = Launch {
@@ -41,7 +43,7 @@ fn call(arguments: &[&CStr]) -> Result<Infallible, Stop> {
         entrance: Entrance::Link,
         default_cwd: None,
     };
-    let admitted = launch.admit_through_link(&gate, &ThisProcess::default())?;
+    let admitted = launch.admit_through_link(&gate, &book, &ThisProcess::default())?;
     let admitted = if is_login { admitted.as_login() } else { admitted };
     admitted.start(&gate, Limits::of(&gate.settings, &argv[0]))
 }

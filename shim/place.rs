@@ -3,12 +3,32 @@
 use std::path::{Path, PathBuf};
 
 use shimgate_engine::{limits, text};
-use shimgate_gate::{Stop, layout, snapshot, sys, to_path, to_text};
+use shimgate_gate::{Gate, Stop, layout, snapshot, sys, to_path, to_text};
 
-/// The gate's directory, and the tool's name.
-pub fn find(argv: &[String]) -> Result<(PathBuf, String), Stop> {
+/// The gate, and the tool's name.
+pub fn open(argv: &[String]) -> Result<(Gate, String), Stop> {
     // Without this path, the tool is found from `argv[0]` alone.
     let called = sys::exec_path().ok().map(|path| to_path(&text::from_bytes(path.to_bytes())));
+    if let Some(found) = called.as_deref().and_then(by_own_link) {
+        return Ok(found);
+    }
+    let (dir, tool) = by_own_file(called, argv)?;
+    let gate = Gate::open(&dir, crate::BUILD).map_err(|error| explain(&dir, &tool, error))?;
+    Ok((gate, tool))
+}
+
+/// The usual case, which needs no look into `/proc`: one of a gate's links was called by its real path.
+fn by_own_link(called: &Path) -> Option<(Gate, String)> {
+    let dir = called.parent().filter(|bin| bin.is_absolute() && bin.ends_with(layout::BIN))?.parent()?;
+    if called.read_link().ok()? != Path::new("..").join(layout::SHIM) {
+        return None;
+    }
+    let gate = Gate::open(dir, crate::BUILD).ok()?;
+    (gate.settings.dir == to_text(dir)).then_some((gate, to_text(called.file_name()?)))
+}
+
+/// The gate's directory, and the tool's name.
+fn by_own_file(called: Option<PathBuf>, argv: &[String]) -> Result<(PathBuf, String), Stop> {
     let shim = std::env::current_exe().or_else(|error| called.as_deref().map_or(Err(error), Path::canonicalize));
     let mut dir = shim.map_err(|error| Stop::failure(format!("gate-shim cannot find its own file: {error}")))?;
     dir.pop();
@@ -43,7 +63,7 @@ fn last_link(mut path: PathBuf, dir: &Path) -> Option<PathBuf> {
     None
 }
 
-pub fn explain(dir: &Path, tool: &str, error: snapshot::Error) -> Stop {
+fn explain(dir: &Path, tool: &str, error: snapshot::Error) -> Stop {
     if dir.join(layout::BIN).is_dir() || dir.join(layout::SNAPSHOT).exists() {
         return Stop::failure(error);
     }

@@ -83,6 +83,7 @@ pub fn admit(
     Ok(Verdict { decision, outcome, request, approval, result })
 }
 
+#[cold]
 fn seek_approval(
     gate: &Gate,
     book: &Rulebook,

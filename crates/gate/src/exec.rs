@@ -76,10 +76,9 @@ impl Launch<'_> {
     }
 
     /// Lets the supervisor admit the call, or does that here if none is listening.
-    pub fn admit_through_link(mut self, gate: &Gate, caller: &dyn Caller) -> Result<Admitted, Stop> {
-        let book = gate.rulebook().map_err(Stop::failure)?;
+    pub fn admit_through_link(mut self, gate: &Gate, book: &Rulebook, caller: &dyn Caller) -> Result<Admitted, Stop> {
         let answer = if gate.settings.is_supervised { handover::ask_for_tool(self.argv, &self.real) } else { None };
-        let Some(answer) = answer else { return self.admit(gate, &book, caller)?.result };
+        let Some(answer) = answer else { return self.admit(gate, book, caller)?.result };
         let receipt = answer?;
         self.variables.restrict(&book.policy.environment, self.entrance);
         if book.policy.device.shell != ShellMode::Quote {
@@ -87,7 +86,7 @@ impl Launch<'_> {
         }
         // The supervisor cannot hand words back, so they are quoted again here.
         let call = Call::new(Action::Exec(self.argv), self.cwd, self.entrance);
-        let decision = judge(&book, caller.world(), call).map_err(Stop::failure)?;
+        let decision = judge(book, caller.world(), call).map_err(Stop::failure)?;
         self.admitted(receipt, decision.rewritten.as_deref())
     }
 

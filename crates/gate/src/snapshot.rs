@@ -31,6 +31,8 @@ const SETTINGS: &str = "settings";
 /// What a gate needs beside its policy. Paths are the engine's lossless text.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Settings {
+    /// Where the gate was made, with links resolved.
+    pub dir: String,
     pub real_path: Vec<String>,
     /// Tools whose real program is not looked for on the real PATH.
     pub pinned: Vec<(String, String)>,

@@ -38,7 +38,7 @@ impl GateSpec {
         let bin = dir.join(layout::BIN);
         self.real_path.retain(|directory| to_path(directory).canonicalize().ok().as_ref() != Some(&bin));
         let compiled = self.policy_spec.compile(BUILTIN, Some(&to_text(dir)))?;
-        let settings = self.settings(&compiled);
+        let settings = self.settings(dir, &compiled);
         if settings.server.is_none() {
             prepare_log(&settings.log)?;
         }
@@ -66,9 +66,10 @@ impl GateSpec {
         Ok(compiled)
     }
 
-    fn settings(&self, compiled: &Compiled) -> Settings {
+    fn settings(&self, dir: &Path, compiled: &Compiled) -> Settings {
         let uid = Uid::current().as_raw();
         Settings {
+            dir: to_text(dir),
             real_path: self.real_path.clone(),
             pinned: self.android_sdk.as_deref().map(sdk::gated_tools).unwrap_or_default(),
             log: LogPlace {

@@ -44,6 +44,19 @@ pub struct Credentials {
     pub pid: u32,
 }
 
+/// Keeps a static glibc from reading `/proc/self/exe` at start-up, which costs a fortieth of a call. It only wants that
+/// path for `dlopen`, and takes -1 for "not known".
+#[macro_export]
+macro_rules! skip_origin_lookup {
+    () => {
+        #[allow(unsafe_code)]
+        #[unsafe(no_mangle)]
+        extern "C" fn _dl_get_origin() -> isize {
+            -1
+        }
+    };
+}
+
 /// Defines the C entry point, and calls `$run` with the arguments as `&[&CStr]`. It must return the exit status.
 ///
 /// Rust's own `main` ignores SIGPIPE and reopens closed standard descriptors, and a program that goes on to `execve`
