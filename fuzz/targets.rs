@@ -66,7 +66,10 @@ fn argv(bytes: &[u8]) {
     let argv = words(bytes);
     let decision = decide(&PLAIN, Action::Exec(&argv));
     serde_json::to_vec(&decision).unwrap();
-    let redactor = Redactor::new(&argv, &decision.secrets);
+    let found =
+        shimgate_engine::credentials(&PLAIN.open(Table(&BUILTIN.table)).unwrap(), Action::Exec(&argv), &decision)
+            .unwrap();
+    let redactor = Redactor::new(&argv, &found.secrets);
     assert!(argv.iter().all(|word| !text::quote(&redactor.apply(word)).chars().any(text::deceives)));
 }
 

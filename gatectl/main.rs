@@ -19,7 +19,8 @@ use shimgate_engine::is_operator_verb;
 use shimgate_engine::text::{deceives, printable};
 
 use crate::commands::{
-    approval, catalog, check, doctor, exec, follow, init, keygen, log, manual, plan, policy, quote, run, verify, watch,
+    approval, catalog, check, doctor, exec, follow, init, keygen, log, manual, plan, policy, quote, run, undo, verify,
+    watch,
 };
 use crate::ui::exit;
 use crate::ui::output::warn;
@@ -53,6 +54,8 @@ enum Command {
     Grants(approval::ListArgs),
     /// Take an approval back
     Revoke(approval::RevokeArgs),
+    /// List what commands deleted or overwrote, and put it back
+    Undo(undo::Args),
     /// Hold the key, the log and the approvals under a separate account
     Serve(daemon::Args),
     /// Check that an audit log is whole and unchanged
@@ -98,6 +101,7 @@ fn dispatch(command: Command) -> Result<u8> {
         Command::Reject(args) => approval::reject(args),
         Command::Grants(args) => approval::grants(args),
         Command::Revoke(args) => approval::revoke(args),
+        Command::Undo(args) => undo::run(args),
         Command::Serve(args) => daemon::run(args),
         Command::Verify(args) => verify::run(args),
         Command::Log(args) => log::run(args),

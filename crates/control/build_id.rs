@@ -6,7 +6,8 @@ use std::hash::{DefaultHasher, Hasher};
 use std::path::Path;
 use std::{fs, io};
 
-const SOURCES: [&str; 5] = ["shim", "crates/engine/src", "crates/gate/src", "crates/audit/src", "crates/redact/src"];
+const SOURCES: [&str; 6] =
+    ["shim", "crates/undo/src", "crates/engine/src", "crates/gate/src", "crates/audit/src", "crates/redact/src"];
 
 /// Writes the id of the repository at `root` to the file `build` in `out`.
 pub fn write(root: &Path, out: &Path) -> io::Result<()> {

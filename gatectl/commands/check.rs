@@ -11,8 +11,9 @@ use shimgate_control::disk::input::Lines;
 use shimgate_control::gates::registry;
 use shimgate_control::{BUILD, BUILTIN, BadInput};
 use shimgate_engine::table::Table;
-use shimgate_engine::{Action, Call, Decision, Entrance, Rulebook, judge, text};
+use shimgate_engine::{Action, Call, Decision, Entrance, Origin, Rulebook, text};
 use shimgate_gate::explain::{self, shown};
+use shimgate_gate::undo::foresee;
 use shimgate_gate::{Gate, Machine, to_text};
 
 use crate::commands::options::PolicyArgs;
@@ -37,6 +38,9 @@ pub struct Args {
     /// Use this `policies` directory in place of the built-in one, to try catalog entries
     #[arg(long, value_name = "DIR")]
     catalog: Option<PathBuf>,
+    /// Who issues the call: the agent itself, or a program that it has started
+    #[arg(long, value_parser = ["agent", "program"], default_value = "agent")]
+    origin: String,
     /// The command and its arguments
     #[arg(trailing_var_arg = true)]
     argv: Vec<OsString>,
@@ -58,13 +62,14 @@ pub fn run(args: Args) -> Result<u8> {
 
 fn check(book: &Rulebook, args: &Args) -> Result<u8> {
     let cwd = Machine.cwd();
+    let origin = if args.origin == "program" { Origin::Program } else { Origin::Agent };
     if let Some(path) = &args.batch {
-        return batch(book, cwd.as_deref(), path);
+        return batch(book, cwd.as_deref(), origin, path);
     }
     let line = args.line.as_ref().map(to_text);
     let argv = Vec::from_iter(args.argv.iter().map(to_text));
     let action = line.as_deref().map_or(Action::Exec(&argv), Action::Shell);
-    let decision = judge(book, &Machine, Call::new(action, cwd.as_deref(), Entrance::Link))?;
+    let decision = foresee(book, &Machine, Call { origin, ..Call::new(action, cwd.as_deref(), Entrance::Link) })?;
     let mut out = io::stdout().lock();
     if args.json {
         write_json(&mut out, &decision)?;
@@ -85,6 +90,10 @@ fn describe(out: &mut impl Write, command: &str, decision: &Decision) -> io::Res
         let more = view.more.map_or(String::new(), |more| format!(" and {more} more"));
         let why = if view.why == view.effect.meaning() { String::new() } else { format!(" ({})", shown(view.why)) };
         writeln!(out, "  {:9} {}{target}{more}{why}", if index == 0 { "effects:" } else { "" }, view.effect)?;
+    }
+    if let [first, more @ ..] = &decision.backup[..] {
+        let more = if more.is_empty() { String::new() } else { format!(" and {} more", more.len()) };
+        writeln!(out, "  backup:   {}{more}", shown(first))?;
     }
     if let Some(device) = &decision.device {
         writeln!(out, "  device:   {}", shown(&device.string))?;
@@ -129,14 +138,17 @@ impl Row {
     }
 }
 
-fn batch(book: &Rulebook, cwd: Option<&str>, path: &Path) -> Result<u8> {
+fn batch(book: &Rulebook, cwd: Option<&str>, origin: Origin, path: &Path) -> Result<u8> {
     let mut lines = Lines::open(path)?;
     let mut out = BufWriter::with_capacity(1 << 16, io::stdout().lock());
     while let Some(line) = lines.next_line()? {
         if !line.is_empty() {
             let row =
                 Row::read(&line).map_err(|problem| BadInput::Malformed(format!("{}: {problem}", lines.place())))?;
-            write_json(&mut out, &judge(book, &Machine, Call::new(row.action(), cwd, Entrance::Link))?)?;
+            write_json(
+                &mut out,
+                &foresee(book, &Machine, Call { origin, ..Call::new(row.action(), cwd, Entrance::Link) })?,
+            )?;
         }
         // A caller may wait for each answer before it sends the next line.
         if lines.is_drained() {

@@ -16,5 +16,6 @@ pub mod policy;
 pub mod quote;
 pub mod run;
 pub mod submit;
+pub mod undo;
 pub mod verify;
 pub mod watch;

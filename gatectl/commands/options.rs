@@ -11,7 +11,7 @@ use shimgate_gate::layout;
 #[derive(clap::Args, Clone, Debug, Default, PartialEq)]
 #[command(next_help_heading = "Gate options")]
 pub struct PolicyArgs {
-    /// read_only, ops_safe, dev_sandbox (the default), ci_build, ci_deploy, ci_admin or danger_zone
+    /// read_only, ops_safe, dev_sandbox (the default), dev_auto, ci_build, ci_deploy, ci_admin or danger_zone
     #[arg(long, value_name = "NAME")]
     pub preset: Option<String>,
     /// Where writing is routine; may repeat [default: the enclosing repository, else the current directory]

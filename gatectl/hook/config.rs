@@ -24,16 +24,18 @@ pub fn print(agent: &str, hook: &Hook, options: &PolicyArgs) -> Result<u8> {
         "add this to {}, or let `gatectl hook {agent} --install` merge it",
         settings_file(hook, &policy_spec)
     ));
-    writeln!(io::stdout(), "{:#}", json!({"hooks": {&hook.event: [entry(agent, hook, options)?]}}))?;
+    let lists = entries(agent, hook, options)?.into_iter().map(|(event, entry)| (event.to_owned(), json!([entry])));
+    writeln!(io::stdout(), "{:#}", json!({"hooks": Value::from_iter(lists)}))?;
     Ok(exit::OK)
 }
 
 pub fn install(agent: &str, hook: &Hook, options: &PolicyArgs) -> Result<u8> {
     let policy_spec = usable_policy_spec(options)?;
     let path = files::real(&to_path(&Agent::fill(&settings_file(hook, &policy_spec), &policy_spec.homes.home)))?;
-    let entry = entry(agent, hook, options)?;
+    let entries = entries(agent, hook, options)?;
+    let add = |settings: String, (event, entry): &(&str, Value)| merge::with_entry(&settings, hook, event, entry);
     let merged = read_settings(&path)
-        .and_then(|settings| merge::with_entry(&settings, hook, &entry))
+        .and_then(|settings| entries.iter().try_fold(settings, add))
         .with_context(|| format!("{} was not changed; add the output of --print-config by hand", path.display()))?;
     let mode = path.metadata().map_or(0o600, |metadata| metadata.permissions().mode());
     files::replace(&path, merged.as_bytes(), mode)?;
@@ -62,11 +64,14 @@ fn read_settings(path: &Path) -> Result<String> {
     String::from_utf8(bytes).context("it is not UTF-8")
 }
 
-/// One element of the agent's list of hooks.
-fn entry(agent: &str, hook: &Hook, options: &PolicyArgs) -> Result<Value> {
+/// Each event, with one element of the agent's list of hooks for it.
+fn entries<'h>(agent: &str, hook: &'h Hook, options: &PolicyArgs) -> Result<Vec<(&'h str, Value)>> {
     let mut words = vec![to_text(std::env::current_exe()?), "hook".into(), agent.into()];
     words.extend(options.words()?);
+    let entry = |command: String| json!({"matcher": hook.tool, "hooks": [{"type": "command", "command": command, "timeout": hook.timeout}]});
+    let command = text::quote_all(&words);
     // Status 2 blocks the command in each of these agents, should gatectl be gone or crash.
-    let command = format!("{} || exit 2", text::quote_all(&words));
-    Ok(json!({"matcher": hook.tool, "hooks": [{"type": "command", "command": command, "timeout": hook.timeout}]}))
+    let before = (hook.event.as_str(), entry(format!("{command} || exit 2")));
+    let after = hook.end_events.iter().map(|event| (event.as_str(), entry(command.clone())));
+    Ok(std::iter::once(before).chain(after).collect())
 }

@@ -14,6 +14,9 @@ use shimgate_engine::{Action, Call, Entrance, path, text};
 use shimgate_gate::backend::Backend;
 use shimgate_gate::{Attempt, Caller, Gate, Machine, Patience, Stop, ThisProcess, admit, handover, to_path, to_text};
 
+use shimgate_gate::undo::{AgentCommand, Belonging, Provenance};
+use shimgate_undo::{Owner, Running, Store};
+
 use super::reply::Reply;
 use super::transcript::Transcript;
 use crate::ui::output::warn;
@@ -23,6 +26,8 @@ struct Payload {
     session_id: Option<String>,
     /// The model can choose this, so it only says where the command runs.
     cwd: Option<String>,
+    hook_event_name: Option<String>,
+    tool_use_id: Option<String>,
     tool_name: String,
     #[serde(default)]
     tool_input: Value,
@@ -58,6 +63,11 @@ pub fn decide(
     if payload.tool_name != hook.tool {
         return Ok(None);
     }
+    if payload.hook_event_name.as_ref().is_some_and(|event| hook.end_events.contains(event)) {
+        // The command has run, so there is nothing to deny. The next checkpoint makes up for a failure.
+        let _ = note_end(hook, payload, options);
+        return Ok(None);
+    }
     let line = payload.line()?;
     let cwd = payload.directory(hook);
     if let Some(answer) = handover::ask_for_line(&line, cwd.as_deref().unwrap_or_default(), transcript.descriptor()) {
@@ -66,9 +76,24 @@ pub fn decide(
     let gate = open_gate(hook, options)?;
     let call = Call::new(Action::Shell(&line), cwd.as_deref(), Entrance::Hook);
     let attempt = Attempt { call, real: None, dropped: &[] };
-    let asker = Asker { this: ThisProcess::default(), session: payload.session_id, reply, transcript };
+    let command = AgentCommand::new(Owner::Hook(payload.tool_use_id));
+    let asker = Asker { this: ThisProcess::default(), session: payload.session_id, reply, transcript, command };
     let verdict = admit(&gate, &gate.rulebook()?, &Backend::of(&gate.settings), &asker, &attempt);
     Ok(verdict.and_then(|verdict| verdict.result).err().map(|stop| reason("", &stop)))
+}
+
+/// Finds what the command has destroyed, before anything else changes the files.
+fn note_end(hook: &Hook, payload: Payload, options: PolicyOptions) -> Result<()> {
+    let gate = open_gate(hook, options)?;
+    let places = gate.rulebook()?.policy.places;
+    let store = Store::at(&places.backups, gate.settings.log.fsync);
+    let run = ThisProcess::default().run().or(payload.session_id);
+    let owner = Owner::Hook(payload.tool_use_id);
+    let is_it = |running: &Running| running.owner == owner && running.header.run == run;
+    if let Some(running) = store.running(&places.workspace).into_iter().rfind(is_it) {
+        AgentCommand::resume(running, store, places.workspace).end(&Backend::of(&gate.settings))?;
+    }
+    Ok(())
 }
 
 /// Inside a gate it is that gate which asks, so that the hook and the links share their grants.
@@ -112,9 +137,13 @@ struct Asker<'a> {
     session: Option<String>,
     reply: &'a Reply,
     transcript: &'a Transcript,
+    command: AgentCommand,
 }
 
 impl Caller for Asker<'_> {
+    fn provenance(&self) -> Provenance<'_> {
+        Provenance { belonging: Belonging::To(&self.command), ..Provenance::default() }
+    }
     fn run(&self) -> Option<String> {
         self.this.run().or(self.session.clone())
     }

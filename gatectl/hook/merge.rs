@@ -6,8 +6,8 @@ use jsonc_parser::cst::{CstInputValue, CstNode, CstObject, CstObjectProp, CstRoo
 use serde_json::Value;
 use shimgate_compile::Hook;
 
-/// `settings` with `entry` as its only one of ours.
-pub fn with_entry(settings: &str, hook: &Hook, entry: &Value) -> Result<String> {
+/// `settings` with `entry` as its only one of ours for `event`.
+pub fn with_entry(settings: &str, hook: &Hook, event: &str, entry: &Value) -> Result<String> {
     if !hook.has_comments {
         // The parser below takes comments whatever its options say.
         serde_json::from_str::<Value>(settings)?;
@@ -16,8 +16,8 @@ pub fn with_entry(settings: &str, hook: &Hook, entry: &Value) -> Result<String> 
     let top = root.object_value_or_create().context("it is not a JSON object")?;
     let hooks = member(&top, "hooks", CstInputValue::Object(Vec::new()));
     let hooks = hooks.and_then(|value| value.as_object()).context("`hooks` is not an object")?;
-    let list = member(&hooks, &hook.event, CstInputValue::Array(Vec::new()));
-    let list = list.and_then(|value| value.as_array()).with_context(|| format!("`{}` is not a list", hook.event))?;
+    let list = member(&hooks, event, CstInputValue::Array(Vec::new()));
+    let list = list.and_then(|value| value.as_array()).with_context(|| format!("`{event}` is not a list"))?;
 
     let mut earlier: Vec<CstNode> = list.elements().into_iter().filter(is_ours).collect();
     match earlier.iter().position(|old| old.to_serde_value().as_ref() == Some(entry)) {

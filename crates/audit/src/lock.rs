@@ -67,6 +67,13 @@ impl Lock {
         Lock::take(file, File::try_lock)
     }
 
+    /// Fails at once if another holds it.
+    pub fn if_free(file: File) -> io::Result<Lock> {
+        let unstoppable = Unstoppable::begin();
+        file.try_lock()?;
+        Ok(Lock { file, _unstoppable: unstoppable })
+    }
+
     /// With no deadline, for a lock that is held for long work.
     pub fn patiently(file: File) -> io::Result<Lock> {
         let unstoppable = Unstoppable::begin();

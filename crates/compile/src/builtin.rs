@@ -5,7 +5,7 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 use shimgate_engine::catalog::{CREDENTIALS_ONLY, Entry, Side};
-use shimgate_engine::policy::{HostRule, NetworkLists, PathLists, Preset, WindowsTables, key};
+use shimgate_engine::policy::{HostRule, NetworkLists, PathLists, Preset, Rebuilt, WindowsTables, key};
 use shimgate_engine::table::{Table, TableBuilder};
 use shimgate_engine::{Effect, Level, Mark};
 
@@ -29,6 +29,8 @@ pub struct Builtin {
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct FullPreset {
     pub preset: Preset,
+    /// Its `[[rule]]` tables, as a policy file.
+    pub rules: String,
     pub lists_hosts: bool,
     pub scrubs: bool,
 }
@@ -39,6 +41,7 @@ pub(crate) struct Defaults {
     pub listed_hosts: Vec<HostRule>,
     pub places: PlacesSource,
     pub kept_variables: String,
+    pub rebuilt: Rebuilt,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -99,6 +102,7 @@ struct PresetSource {
     unattended: bool,
     lists_hosts: bool,
     scrubs_environment: bool,
+    rule: Option<toml::Value>,
 }
 
 impl Builtin {
@@ -119,7 +123,8 @@ impl Builtin {
         let (network, listed_hosts) = network(&read("network.toml")?)?;
         table.insert(key::NETWORK, &network);
         let kept_variables = read("environment.toml")?.parse::<EnvironmentSource>()?.keep;
-        table.insert(DEFAULTS, &Defaults { listed_hosts, places: paths.places, kept_variables });
+        let rebuilt = read_or(policies, "undo.toml", include_str!("../../../policies/undo.toml"))?.parse()?;
+        table.insert(DEFAULTS, &Defaults { listed_hosts, places: paths.places, kept_variables, rebuilt });
 
         let risk: RiskSource = read("risk.toml")?.parse()?;
         let presets =
@@ -218,7 +223,8 @@ fn preset(file: &Source, risk: &RiskSource) -> Result<FullPreset, Error> {
         denied_marks: source.denied_marks.into_iter().collect(),
         unattended: source.unattended,
     };
-    Ok(FullPreset { preset, lists_hosts: source.lists_hosts, scrubs: source.scrubs_environment })
+    let rules = toml::Table::from_iter(source.rule.map(|rules| ("rule".to_owned(), rules))).to_string();
+    Ok(FullPreset { preset, rules, lists_hosts: source.lists_hosts, scrubs: source.scrubs_environment })
 }
 
 fn network(file: &Source) -> Result<(NetworkLists, Vec<HostRule>), Error> {

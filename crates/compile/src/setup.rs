@@ -17,6 +17,8 @@ const SUPERVISION: &str = "supervision";
 #[serde(deny_unknown_fields)]
 pub struct Setup {
     pub agent_starters: Vec<String>,
+    #[serde(default)]
+    pub launchers: Vec<String>,
     pub sdk_tools: Vec<String>,
     pub canary_tools: Vec<String>,
     pub often_shimmed: Vec<String>,

@@ -12,6 +12,7 @@ pub mod requests;
 pub mod runs;
 pub mod spec;
 pub mod submit;
+pub mod undo;
 
 use shimgate_engine::table::Table;
 

@@ -46,6 +46,7 @@ pub struct Command {
     pub syntax: Syntax,
     pub language: Option<Language>,
     pub does: Vec<DeclaredEffect>,
+    pub destroys: Vec<Destroys>,
     pub why: Why,
     pub options: Vec<Opt>,
     /// Absent where any other word is an unknown subcommand.
@@ -255,6 +256,27 @@ named! {
     }
 }
 
+named! {
+    /// What a command destroys, where the roles of its words do not say so. It bears on backups alone.
+    Destroys {
+        /// The files that it writes keep their content, as under `touch`.
+        Nothing = "nothing",
+        /// The files that it writes keep most of their content, as a database does.
+        Little = "little",
+        /// Any file under the directory in force.
+        Files = "files",
+        /// The edits to tracked files there.
+        Edits = "edits",
+        /// The commits of the branch that is checked out.
+        Head = "head",
+        /// The branches and tags that its words name.
+        Refs = "refs",
+        Stashes = "stashes",
+        /// The objects of the repository that no ref leads to.
+        Objects = "objects",
+    }
+}
+
 /// What an entry says that a command does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum DeclaredEffect {
@@ -309,6 +331,7 @@ pub struct When {
 
     pub adds: Vec<DeclaredEffect>,
     pub becomes: Vec<DeclaredEffect>,
+    pub destroys: Vec<Destroys>,
     pub operands: Option<Vec<Slot>>,
     /// The role of standard input, where shell text spells that out.
     pub input: Option<Role>,

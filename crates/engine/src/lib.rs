@@ -21,10 +21,12 @@ pub mod table;
 pub mod text;
 mod world;
 
+pub use analysis::credentials::{Credentials, credentials};
 pub use analysis::device_command;
 pub use model::{
     Access, Action, Call, Cause, Circumstance, Decision, DeviceCommand, DeviceView, Effect, EffectView, Entrance,
-    Finding, JudgedFinding, Layer, Level, Mark, Marks, Reason, Stake, Target,
+    Finding, JudgedFinding, Layer, Level, Loss, Mark, Marks, Origin, Outlook, Reason, Stake, Target, Threat, Victim,
+    WhichFiles, WhichRefs,
 };
 pub use policy::floor::{CANARY, is_operator_verb};
 pub use policy::judge::judge;
@@ -32,7 +34,7 @@ pub use policy::parts::Part;
 pub use policy::rules;
 pub use rulebook::Rulebook;
 pub use syntax::command_string as submitted;
-pub use syntax::git::{Repository, git_settings, is_tracked};
-pub use syntax::shell::split;
+pub use syntax::git::{self, Repository, git_settings, is_tracked};
+pub use syntax::shell::{last_argument_of, split};
 pub use syntax::url::{Endpoint, Host};
 pub use world::{Entry, World};

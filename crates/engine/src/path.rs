@@ -22,7 +22,7 @@ pub fn name(path: &str) -> &str {
 }
 
 /// `path` and each directory above it, short of the root.
-pub(crate) fn ancestors(path: &str) -> impl Iterator<Item = &str> {
+pub fn ancestors(path: &str) -> impl Iterator<Item = &str> {
     std::iter::successors(Some(path), |path| path.rsplit_once('/').map(|(parent, _)| parent))
         .filter(|path| path.len() > 1)
 }

@@ -71,7 +71,7 @@ pub fn matches(pattern: &str, text: &str) -> bool {
     search(pattern, text, false, None).is_some()
 }
 
-pub(crate) fn matches_any(patterns: &[String], text: &str) -> bool {
+pub fn matches_any(patterns: &[String], text: &str) -> bool {
     patterns.iter().any(|pattern| matches(pattern, text))
 }
 

@@ -8,7 +8,7 @@ use serde::de::DeserializeOwned;
 
 use crate::catalog::{Command, Entry, Side};
 use crate::policy::{
-    DevicePaths, ForbiddenOptions, Hosts, NetworkLists, PathLists, Policy, Programs, WindowsTables, key,
+    DevicePaths, ForbiddenOptions, Hosts, NetworkLists, PathLists, Policy, Programs, UndoPolicy, WindowsTables, key,
 };
 use crate::table::{Damaged, Table};
 
@@ -77,6 +77,10 @@ impl<'a> Rulebook<'a> {
 
     pub(crate) fn hosts(&self) -> &Hosts {
         self.hosts.get_or_init(|| self.of_policy(key::HOSTS).unwrap_or_default())
+    }
+
+    pub fn undo(&self) -> Result<UndoPolicy, Damaged> {
+        self.policy_table.get(key::UNDO)?.ok_or(Damaged)
     }
 
     pub(crate) fn windows(&self) -> WindowsTables {

@@ -5,7 +5,10 @@
 //! a character has each of its bytes carried the same way, which keeps the mapping one to one.
 
 use std::borrow::Cow;
+use std::ffi::{OsStr, OsString};
 use std::fmt::Write;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::PathBuf;
 
 const CARRIER: u32 = 0x10_FE00;
 
@@ -52,6 +55,16 @@ pub fn to_bytes(text: &str) -> Cow<'_, [u8]> {
         }
     }
     Cow::Owned(bytes)
+}
+
+/// A path or any other string of the system's, as lossless text.
+pub fn to_text(string: impl AsRef<OsStr>) -> String {
+    from_bytes(string.as_ref().as_bytes())
+}
+
+/// The reverse of [`to_text`].
+pub fn to_path(text: &str) -> PathBuf {
+    OsString::from_vec(to_bytes(text).into_owned()).into()
 }
 
 /// Whether a terminal would act on `character`, hide it, or reorder the text around it.

@@ -1,18 +1,23 @@
-//! The one step between a call and its exec: judge it, ask if it needs asking, and log it.
+//! The one step between a call and its exec: judge it, ask if it needs asking, save what it could destroy, and log it.
 
 use std::borrow::Cow;
+use std::io;
 
 use shimgate_audit::Receipt;
-use shimgate_engine::{Action, Call, Decision, Level, Rulebook, Stake, judge};
+use shimgate_engine::{Action, Call, Credentials, Decision, Level, Rulebook, Stake, credentials, judge};
+use shimgate_undo::Survey;
 
 use crate::approval::{self, Ask, RequestState};
 use crate::backend::Backend;
 use crate::draft::Draft;
-use crate::event::{Event, Outcome};
+use crate::event::{self, CallBackup, Event, Outcome};
 use crate::real::{self, Real};
-use crate::{Caller, Gate, Settings, Stop, explain};
+use crate::stopped::{Stopped, why_stopped};
+use crate::undo::{self, Belonging, Lineage, Protector};
+use crate::{Caller, Gate, Stop};
 
 /// A call that is about to happen.
+#[derive(Clone, Copy)]
 pub struct Attempt<'a> {
     pub call: Call<'a>,
     /// Absent for shell text, which the gate does not run itself.
@@ -59,81 +64,198 @@ pub fn admit(
     caller: &dyn Caller,
     attempt: &Attempt,
 ) -> Result<Verdict, Stop> {
-    let decision = judge(book, caller.world(), attempt.call).map_err(|damage| Stop::failure(gate.damaged(damage)))?;
-    let argv = words(attempt.call.action);
-    let run = caller.run();
-    let draft = draft(gate, book, caller, attempt, &argv, run.as_deref(), &decision);
-
-    let unfound = attempt.real.and_then(|real| real.as_ref().err());
-    let needs_approval = matches!(decision.level, Level::Ask | Level::Typed) && unfound.is_none();
-    let state = needs_approval.then(|| seek_approval(gate, book, backend, caller, attempt.call, &draft));
-    let stopped = why_stopped(&gate.settings, &draft, attempt.call.action, unfound, state.as_ref());
-    let outcome = stopped.as_ref().map_or(Outcome::Exec, |stopped| stopped.outcome);
-
-    let is_noteworthy = decision.reasons[0].level != Level::Run;
-    let event = Event::Call(draft.event(outcome, state.as_ref()));
-    let receipt = backend.record(&event, is_noteworthy).map_err(Stop::failure)?;
-
-    let request = state.as_ref().and_then(RequestState::id).map(str::to_owned);
-    let approval = state.and_then(|state| Approval::of(state, &decision));
-    let result = match stopped {
-        Some(stopped) => Err(stopped.stop),
-        None => Ok(receipt),
-    };
-    Ok(Verdict { decision, outcome, request, approval, result })
-}
-
-#[cold]
-fn seek_approval(
-    gate: &Gate,
-    book: &Rulebook,
-    backend: &Backend,
-    caller: &dyn Caller,
-    call: Call,
-    draft: &Draft,
-) -> RequestState {
-    match caller.earlier_approval() {
-        Some(earlier) if earlier.covers(draft.decision) => {
-            RequestState::Granted { id: earlier.request.clone(), by: earlier.by.clone() }
-        }
-        _ => approval::obtain(gate, backend, caller, approval::ask(gate, book, call, draft)),
+    let provenance = caller.provenance();
+    let call = Call { origin: provenance.origin, ..attempt.call };
+    let decision = judge(book, caller.world(), call).map_err(|damage| Stop::failure(gate.damaged(damage)))?;
+    let admission = Admission::of(gate, book, backend, caller, Attempt { call, ..*attempt }, &decision)?;
+    Protector::name_command(provenance, &admission.argv);
+    let has_work_at_risk = undo::needs_survey(&decision) || Protector::may_need_checkpoint(provenance, call, &decision);
+    if has_work_at_risk && decision.level != Level::Deny && admission.unfound().is_none() {
+        return admission.with_backup(decision);
     }
+    let state = admission.seek_approval(&decision);
+    admission.conclude(decision, state, Ok(None))
 }
 
 /// Asks ahead of time about a call that `decision` says needs approval. Any answer stays for [`admit`] to take.
 pub fn ask_ahead(gate: &Gate, book: &Rulebook, caller: &dyn Caller, call: Call, decision: &Decision) -> RequestState {
-    let argv = words(call.action);
-    let run = caller.run();
-    let attempt = Attempt { call, real: None, dropped: &[] };
-    let draft = draft(gate, book, caller, &attempt, &argv, run.as_deref(), decision);
-    let ask = Ask { is_trial: true, ..approval::ask(gate, book, call, &draft) };
-    approval::obtain(gate, &Backend::of(&gate.settings), caller, ask)
+    let backend = &Backend::of(&gate.settings);
+    let admission =
+        match Admission::of(gate, book, backend, caller, Attempt { call, real: None, dropped: &[] }, decision) {
+            Ok(admission) => admission,
+            Err(stop) => return RequestState::Failed(stop.to_string()),
+        };
+    let ask = Ask { is_trial: true, ..approval::ask(gate, book, call, &admission.draft(decision)) };
+    approval::obtain(gate, backend, caller, ask)
 }
 
-fn draft<'d>(
-    gate: &'d Gate,
-    book: &'d Rulebook,
-    caller: &dyn Caller,
-    attempt: &Attempt<'d>,
-    argv: &'d [String],
-    run: Option<&'d str>,
-    decision: &'d Decision,
-) -> Draft<'d> {
-    let uid = caller.world().uid();
-    let (owner_uid, owner_name) = &gate.settings.owner;
-    let real = attempt.real.and_then(|real| real.as_ref().ok());
-    Draft {
-        argv,
-        cwd: attempt.call.cwd,
-        decision,
-        real: real.map(|real| real.path.as_str()),
-        uid,
-        user: (uid == *owner_uid).then_some(owner_name),
-        run,
-        policy: &book.policy.digest,
-        dropped: attempt.dropped,
-        pid: caller.pid(),
-        entrance: attempt.call.entrance,
+/// One call on its way from its decision to its record.
+struct Admission<'a> {
+    gate: &'a Gate,
+    book: &'a Rulebook<'a>,
+    backend: &'a Backend,
+    caller: &'a dyn Caller,
+    attempt: Attempt<'a>,
+    argv: Cow<'a, [String]>,
+    run: Option<String>,
+    credentials: Credentials,
+    /// It is only looked up for a link's call that destroys something or is stopped, since that costs.
+    lineage: Option<Lineage>,
+}
+
+impl<'a> Admission<'a> {
+    fn of(
+        gate: &'a Gate,
+        book: &'a Rulebook<'a>,
+        backend: &'a Backend,
+        caller: &'a dyn Caller,
+        attempt: Attempt<'a>,
+        decision: &Decision,
+    ) -> Result<Admission<'a>, Stop> {
+        let action = attempt.call.action;
+        let credentials = credentials(book, action, decision).map_err(|damage| Stop::failure(gate.damaged(damage)))?;
+        let run = caller.run();
+        let is_untracked = matches!(caller.provenance().belonging, Belonging::Untracked);
+        let is_of_interest = !decision.victims.is_empty() || decision.level.stops();
+        let lineage = (is_untracked && is_of_interest).then(|| Lineage::of(book, caller.pid(), run.as_deref()));
+        Ok(Admission { gate, book, backend, caller, attempt, argv: words(action), run, credentials, lineage })
+    }
+
+    fn unfound(&self) -> Option<&real::Error> {
+        self.attempt.real.and_then(|real| real.as_ref().err())
+    }
+
+    /// Nothing if the call needs no approval.
+    fn seek_approval(&self, decision: &Decision) -> Option<RequestState> {
+        let needs_approval = matches!(decision.level, Level::Ask | Level::Typed) && self.unfound().is_none();
+        needs_approval.then(|| self.obtain_approval(decision))
+    }
+
+    #[cold]
+    fn obtain_approval(&self, decision: &Decision) -> RequestState {
+        let Admission { gate, book, backend, caller, .. } = *self;
+        match caller.earlier_approval() {
+            Some(earlier) if earlier.covers(decision) => {
+                RequestState::Granted { id: earlier.request.clone(), by: earlier.by.clone() }
+            }
+            _ => approval::obtain(
+                gate,
+                backend,
+                caller,
+                approval::ask(gate, book, self.attempt.call, &self.draft(decision)),
+            ),
+        }
+    }
+
+    /// Work that cannot be saved is asked about. So a backup that fails only stops a call if nobody has been told of that.
+    #[cold]
+    fn with_backup(&self, first: Decision) -> Result<Verdict, Stop> {
+        let Admission { gate, book, backend, caller, .. } = *self;
+        let damaged = |damage| Stop::failure(gate.damaged(damage));
+        let call = self.attempt.call;
+        let provenance = caller.provenance();
+        let tell = |line: &str| caller.tell(line);
+        let protector = Protector {
+            gate,
+            book,
+            host: undo::host(&tell),
+            rules: &undo::rules(book).map_err(damaged)?,
+            call,
+            argv: &self.argv,
+            run: self.run.as_deref(),
+            pid: caller.pid(),
+            provenance,
+            lineage: self.lineage.as_ref(),
+        };
+        let untracked = protector.untracked_command();
+        let tracked = if let Belonging::To(command) = provenance.belonging { Some(command) } else { None };
+        let command = untracked.as_ref().or(tracked);
+        let assess =
+            |survey: &mut Survey| undo::assess(book, caller.world(), call, first.clone(), survey).map_err(damaged);
+
+        let mut survey = protector.survey(command, &first);
+        let decision = assess(&mut survey)?;
+        let is_loss_known = survey.falls_short();
+        let state = self.seek_approval(&decision);
+        let goes_on = decision.level != Level::Deny && state.as_ref().is_none_or(|state| state.approver().is_some());
+        let (Some(command), true) = (command, goes_on) else { return self.conclude(decision, state, Ok(None)) };
+        if state.is_some() {
+            // Files may have changed during the wait.
+            survey = protector.survey(Some(command), &first);
+        }
+        let saved = if survey.falls_short() && !is_loss_known {
+            Err(io::Error::other("more is at stake than when it was approved"))
+        } else {
+            protector.protect(command, survey, &first, backend)
+        };
+        let error = match saved {
+            Ok(backup) => return self.conclude(decision, state, Ok(backup)),
+            Err(error) => error,
+        };
+        Protector::give_up_checkpoints(command);
+        if is_loss_known {
+            return self.conclude(decision, state, Ok(None));
+        } else if state.is_some() {
+            return self.conclude(decision, state, Err(error));
+        }
+        let mut survey = protector.survey(Some(command), &first);
+        protector.note_failure(&mut survey, &error);
+        let decision = assess(&mut survey)?;
+        let state = self.seek_approval(&decision);
+        self.conclude(decision, state, Ok(None))
+    }
+
+    fn conclude(
+        &self,
+        decision: Decision,
+        state: Option<RequestState>,
+        backup: io::Result<Option<CallBackup>>,
+    ) -> Result<Verdict, Stop> {
+        let draft = self.draft(&decision);
+        let stopped = match &backup {
+            Err(error) => Some(Stopped {
+                outcome: Outcome::Unsaved,
+                stop: Stop::failure(format!(
+                    "cannot back up what it would destroy: {error}; retry, or see `gatectl undo status`"
+                )),
+            }),
+            Ok(_) => why_stopped(&self.gate.settings, &draft, self.attempt.call.action, self.unfound(), state.as_ref()),
+        };
+        let outcome = stopped.as_ref().map_or(Outcome::Exec, |stopped| stopped.outcome);
+
+        let is_noteworthy = decision.reasons[0].level != Level::Run;
+        let event = Event::Call(event::Call { backup: backup.ok().flatten(), ..draft.event(outcome, state.as_ref()) });
+        let receipt = self.backend.record(&event, is_noteworthy).map_err(Stop::failure)?;
+
+        let request = state.as_ref().and_then(RequestState::id).map(str::to_owned);
+        let approval = state.and_then(|state| Approval::of(state, &decision));
+        let result = match stopped {
+            Some(stopped) => Err(stopped.stop),
+            None => Ok(receipt),
+        };
+        Ok(Verdict { decision, outcome, request, approval, result })
+    }
+
+    fn draft<'d>(&'d self, decision: &'d Decision) -> Draft<'d> {
+        let uid = self.caller.world().uid();
+        let (owner_uid, owner_name) = &self.gate.settings.owner;
+        let real = self.attempt.real.and_then(|real| real.as_ref().ok());
+        Draft {
+            argv: &self.argv,
+            cwd: self.attempt.call.cwd,
+            decision,
+            credentials: &self.credentials,
+            origin: self.lineage.as_ref().map_or(self.attempt.call.origin, |lineage| lineage.origin),
+            parent: self.caller.provenance().parent,
+            real: real.map(|real| real.path.as_str()),
+            uid,
+            user: (uid == *owner_uid).then_some(owner_name),
+            run: self.run.as_deref(),
+            policy: &self.book.policy.digest,
+            dropped: self.attempt.dropped,
+            pid: self.caller.pid(),
+            entrance: self.attempt.call.entrance,
+        }
     }
 }
 
@@ -144,60 +266,4 @@ fn words(action: Action<'_>) -> Cow<'_, [String]> {
         Action::Shell(line) => ["sh", "-c", line].map(str::to_owned).to_vec().into(),
         Action::Unsplit(string, _) | Action::File(string, _) => vec![string.to_owned()].into(),
     }
-}
-
-/// Why a call is not to run: what its record says, and what its caller is told.
-struct Stopped {
-    outcome: Outcome,
-    stop: Stop,
-}
-
-fn why_stopped(
-    settings: &Settings,
-    draft: &Draft,
-    action: Action,
-    unfound: Option<&real::Error>,
-    state: Option<&RequestState>,
-) -> Option<Stopped> {
-    let explained = |heading: &str, advice: &str| {
-        let command = match action {
-            Action::Exec(argv) => explain::command(argv),
-            Action::Shell(text) | Action::Unsplit(text, _) | Action::File(text, _) => explain::shown(text),
-        };
-        format!("{heading}: {command}\n{}Nothing ran. {advice}\n", explain::reasons(draft.decision))
-    };
-    let heading = explain::outcome(draft.decision.level);
-    let no_way_around = "Do not look for a way around this; if it is needed, tell the user.";
-    let (outcome, status, message) = match (unfound, state) {
-        _ if draft.decision.level == Level::Deny => (Outcome::Denied, Stop::DENIED, explained(heading, no_way_around)),
-        (Some(error), _) => {
-            let message = format!("{}: {error}\n", explain::shown(&draft.argv[0]));
-            match error {
-                real::Error::Missing => (Outcome::NotFound, Stop::NOT_FOUND, message),
-                real::Error::Loop(_) => (Outcome::Loop, Stop::GATE_FAILED, message),
-            }
-        }
-        (_, None | Some(RequestState::Granted { .. })) => return None,
-        (_, Some(RequestState::Rejected { by, note, .. })) => {
-            let advice =
-                if note.is_empty() { no_way_around.into() } else { format!("Their note: {}", explain::shown(note)) };
-            (Outcome::Rejected, Stop::DENIED, explained(&format!("rejected by {}", explain::shown(by)), &advice))
-        }
-        (_, Some(RequestState::Pending { id, .. })) => {
-            let approve = explain::approve_command(id, settings.server.as_deref());
-            let advice = format!(
-                "Ask the user to run `{approve}` in a terminal of their own, then retry this command unchanged."
-            );
-            (Outcome::Unapproved, Stop::NEEDS_APPROVAL, explained(heading, &advice))
-        }
-        (_, Some(RequestState::Abandoned { .. })) => {
-            (Outcome::Interrupted, Stop::NEEDS_APPROVAL, "nothing ran: the wait for approval was interrupted\n".into())
-        }
-        (_, Some(RequestState::Failed(error))) => (
-            Outcome::Unapproved,
-            Stop::GATE_FAILED,
-            explained(heading, &explain::shown(&format!("Cannot ask: {error}"))),
-        ),
-    };
-    Some(Stopped { outcome, stop: Stop { status, message } })
 }

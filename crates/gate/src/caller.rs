@@ -8,6 +8,7 @@ use nix::sys::signal::{SigSet, Signal};
 use shimgate_engine::World;
 
 use crate::approval::{Answer, Request};
+use crate::undo::Provenance;
 use crate::{Approval, Machine, layout, sys};
 
 /// How long a caller waits for an answer.
@@ -30,6 +31,10 @@ pub trait Caller {
     /// The id of the run that the call belongs to, for the log.
     fn run(&self) -> Option<String> {
         None
+    }
+
+    fn provenance(&self) -> Provenance<'_> {
+        Provenance::default()
     }
 
     /// The approval that this process got for the same command a moment ago, as a wrapper of the tool's name.

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use shimgate_audit::Redactor;
-use shimgate_engine::{Decision, EffectView, Entrance, Level};
+use shimgate_engine::{Credentials, Decision, EffectView, Entrance, Level, Origin};
 
 use crate::TextRef;
 use crate::approval::RequestState;
@@ -13,6 +13,9 @@ pub(crate) struct Draft<'d> {
     pub argv: &'d [String],
     pub cwd: Option<&'d str>,
     pub decision: &'d Decision,
+    pub credentials: &'d Credentials,
+    pub origin: Origin,
+    pub parent: Option<u64>,
     pub real: Option<&'d str>,
     pub uid: u32,
     pub user: Option<&'d str>,
@@ -29,7 +32,7 @@ impl<'d> Draft<'d> {
     pub fn event(&self, outcome: Outcome, state: Option<&'d RequestState>) -> Call<'d> {
         let decision = self.decision;
         let reason = &decision.reasons[0];
-        let redactor = Redactor::new(self.argv, &decision.secrets);
+        let redactor = Redactor::new(self.argv, &self.credentials.secrets);
         let redacted = |text: &'d str| TextRef::from(redactor.apply(text));
         let effect = |view: EffectView<'d>| CallEffect {
             effect: view.effect.into(),
@@ -59,6 +62,9 @@ impl<'d> Draft<'d> {
             request: state.and_then(RequestState::id).map(TextRef::from),
             approved_by: state.and_then(RequestState::approver).map(TextRef::from),
             via: (self.entrance != Entrance::Link).then(|| self.entrance.into()),
+            origin: self.origin.into(),
+            parent: self.parent,
+            backup: None,
             real: self.real.map(TextRef::from),
             uid: self.uid,
             user: self.user.map(TextRef::from),

@@ -43,6 +43,9 @@ pub fn reasons(decision: &Decision) -> String {
             let _ = writeln!(text, "  instead:  {}", shorten(&printable(instead), 8 * LINE));
         }
     }
+    if let Some(words) = &decision.at_stake {
+        let _ = writeln!(text, "  at stake: {}", shown(words));
+    }
     text
 }
 

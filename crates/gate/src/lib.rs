@@ -1,8 +1,8 @@
 //! A gate on disk, and the one way from a call to its exec.
 //!
 //! ```text
-//! Gate::open ──▶ admit (judge, ask, log) ──▶ Admitted::start
-//!                          │    │
+//! Gate::open ──▶ admit (judge, ask, save, log) ──▶ Admitted::start
+//!                          │          │
 //!                          Backend: a LocalBackend in this process, or in `gatectl serve`
 //! ```
 
@@ -22,15 +22,18 @@ pub mod process;
 mod real;
 pub mod snapshot;
 mod stop;
+mod stopped;
 mod stored;
 #[allow(unsafe_code)]
 pub mod sys;
+pub mod undo;
 
 pub use admit::{Approval, Attempt, Verdict, admit, ask_ahead};
 pub use caller::{Caller, Patience, ThisProcess};
 pub use exec::{Admitted, Launch, Variables};
-pub use machine::{Machine, to_path, to_text};
+pub use machine::Machine;
 pub use real::{Error as RealError, Real, find_real};
+pub use shimgate_engine::text::{to_path, to_text};
 pub use snapshot::{Gate, LogPlace, Settings};
 pub use stop::Stop;
 pub use stored::{Text, TextRef};

@@ -1,31 +1,18 @@
 //! The real machine, as the engine is shown it.
 
-use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io::Read;
-use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::fs::OpenOptionsExt;
-use std::path::PathBuf;
 use std::time::SystemTime;
 
 use nix::sys::stat::{SFlag, lstat};
 use nix::unistd;
 use shimgate_engine::{Entry, World, limits, text};
 
-use crate::sys;
+use crate::{sys, to_path, to_text};
 
 /// The largest file that judging reads. A git index beyond it is taken to list everything.
 const MOST_BYTES: u64 = 256 << 20;
-
-/// A path or any other string of the system's, as the engine's lossless text.
-pub fn to_text(string: impl AsRef<std::ffi::OsStr>) -> String {
-    text::from_bytes(string.as_ref().as_bytes())
-}
-
-/// The reverse of [`to_text`].
-pub fn to_path(text: &str) -> PathBuf {
-    OsString::from_vec(text::to_bytes(text).into_owned()).into()
-}
 
 /// This process's view of the machine.
 pub struct Machine;

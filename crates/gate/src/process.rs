@@ -6,11 +6,12 @@ use std::process::ExitStatus;
 
 use nix::sys::resource::{Resource, setrlimit};
 use serde::{Deserialize, Serialize};
+use shimgate_engine::text;
 
 use crate::{sys, to_text};
 
 /// A process, told from a later one with its number by when it started.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Process {
     pub pid: u32,
     pub(crate) started: u64,
@@ -39,6 +40,33 @@ impl Process {
     pub fn is_running(self) -> bool {
         status(self.pid).is_some_and(|status| status.process == self && status.state != 'Z')
     }
+
+    /// A name by which any process that numbers them as this one does can find it.
+    pub fn name(self) -> Option<String> {
+        Some(format!("{} {} {}", self.pid, self.started, sys::process_numbering().ok()?))
+    }
+
+    /// In nanoseconds since 1970. It is never too early.
+    pub fn start_time(self) -> Option<i64> {
+        Some(shimgate_undo::now() - sys::least_age(self.started).ok()?.as_nanos() as i64)
+    }
+}
+
+pub fn name_of(pid: u32) -> Option<String> {
+    status(pid)?.process.name()
+}
+
+/// Nothing if the name is from another PID namespace, or is no name.
+pub fn by_name(name: &str) -> Option<Process> {
+    let [pid, started, numbering] = Vec::from_iter(name.split(' '))[..] else { return None };
+    let process = Process { pid: pid.parse().ok()?, started: started.parse().ok()? };
+    (numbering == sys::process_numbering().ok()?).then_some(process)
+}
+
+/// A process's `cmdline` or `environ`. It is empty if that cannot be read.
+pub fn listed(pid: u32, name: &str) -> Vec<String> {
+    let bytes = std::fs::read(format!("/proc/{pid}/{name}")).unwrap_or_default();
+    bytes.strip_suffix(&[0]).iter().flat_map(|all| all.split(|&byte| byte == 0)).map(text::from_bytes).collect()
 }
 
 /// `pid`, its parent, and so on up.

@@ -48,6 +48,8 @@ pub struct Settings {
     pub is_supervised: bool,
     /// Whether it has an agent's profile.
     pub has_agent: bool,
+    /// The shell builtin in which that agent wraps the model's commands.
+    pub wrapper: Option<String>,
     /// The account that made the gate. The shim looks up no names.
     pub owner: (u32, String),
 }

@@ -9,7 +9,7 @@ use std::convert::Infallible;
 use std::sync::Arc;
 
 use anyhow::Result;
-use shimgate_engine::policy::{Capabilities, ExecRules};
+use shimgate_engine::policy::{Capabilities, ExecRules, OriginRules};
 use shimgate_gate::limited::Limits;
 use shimgate_gate::{Admitted, Gate};
 
@@ -42,6 +42,7 @@ pub struct Run {
     /// This gives the gate as it is now, since a run may outlast a `gatectl sync`.
     pub gate: Box<dyn Fn() -> Arc<Gate> + Send + Sync>,
     pub execs: ExecRules,
+    pub origins: OriginRules,
 }
 
 /// What this machine makes of a set of capabilities.

@@ -24,7 +24,7 @@ pub struct Agent {
     #[serde(default)]
     pub name: String,
     /// These patterns match the names that it is started by, and is known by.
-    names: Vec<String>,
+    pub names: Vec<String>,
     /// It writes to these by itself, so `--confine` leaves them open.
     pub state: Vec<String>,
     /// These of its directories hold nothing to lose, and so count as temp.
@@ -45,6 +45,11 @@ pub struct Agent {
     /// The names that it runs its own file under, and the tool that it then is.
     #[serde(default)]
     pub built_in: BTreeMap<String, String>,
+    /// The tools that it starts for itself. It gives the model's commands to a shell.
+    #[serde(default)]
+    pub housekeeping: Vec<String>,
+    /// The shell builtin whose last argument is the model's command, if it wraps that in text of its own.
+    pub wrapper: Option<String>,
     /// The operator is told this when only calls by name are gated.
     pub path_note: Option<String>,
     /// The operator is told this under `--confine`.
@@ -62,6 +67,9 @@ pub struct Hook {
     #[serde(default)]
     pub has_comments: bool,
     pub event: String,
+    /// The events that say that a command has ended.
+    #[serde(default)]
+    pub end_events: Vec<String>,
     pub tool: String,
     /// Keys of the tool's input that may name the command's directory.
     #[serde(default)]

@@ -37,6 +37,8 @@ pub struct EntrySource {
 
     /// Effects that it always has.
     pub does: String,
+    /// What it destroys, where the roles of its words do not say so.
+    pub destroys: String,
     pub why: String,
     pub instead: String,
     pub options: String,
@@ -64,6 +66,7 @@ pub struct WhenSource {
 
     adds: String,
     becomes: String,
+    destroys: String,
     operands: Option<String>,
     input: Option<String>,
     dry_run: bool,
@@ -105,6 +108,7 @@ impl WhenSource {
             count: self.count.as_deref().map(grammar::count).transpose()?,
             adds: grammar::deeds(&self.adds)?,
             becomes: grammar::deeds(&self.becomes)?,
+            destroys: grammar::destroyed(&self.destroys)?,
             operands: self.operands.as_deref().map(grammar::operands).transpose()?,
             input: self.input.as_deref().map(grammar::role).transpose()?,
             dry_run: self.dry_run,
@@ -122,6 +126,7 @@ impl WhenSource {
         } else if rule.adds.is_empty()
             && rule.becomes.is_empty()
             && rule.operands.is_none()
+            && rule.destroys.is_empty()
             && rule.input.is_none()
             && !rule.dry_run
             && !rule.recursive
@@ -137,7 +142,11 @@ impl WhenSource {
 impl EntrySource {
     /// Whether it has only the keys that [`EntrySource::including`] takes over.
     pub fn is_shareable(&self) -> bool {
-        self.does.is_empty() && self.operands.is_none() && self.style.is_none() && !self.any_option
+        self.does.is_empty()
+            && self.destroys.is_empty()
+            && self.operands.is_none()
+            && self.style.is_none()
+            && !self.any_option
     }
 
     /// Its own options come first, so they win over an included option of the same name.
@@ -180,6 +189,7 @@ impl EntrySource {
             },
             language: self.language.as_ref().map(language).transpose()?,
             does: grammar::deeds(&self.does)?,
+            destroys: grammar::destroyed(&self.destroys)?,
             why: Why { reason: self.why.clone(), instead: self.instead.clone() },
             operands: self
                 .operands

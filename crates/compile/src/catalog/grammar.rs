@@ -1,9 +1,14 @@
 //! The short notations inside a catalog entry's strings: options, operands, deeds and patterns.
 
 use shimgate_engine::Effect;
-use shimgate_engine::catalog::{Count, DeclaredEffect, Opt, Placed, Role, Slot, ValuePattern};
+use shimgate_engine::catalog::{Count, DeclaredEffect, Destroys, Opt, Placed, Role, Slot, ValuePattern};
 
 use crate::source::unknown;
+
+pub fn destroyed(names: &str) -> Result<Vec<Destroys>, String> {
+    let one = |name| Destroys::from_name(name).ok_or_else(|| unknown("kind of loss", name, Destroys::NAMES));
+    names.split_whitespace().map(one).collect()
+}
 
 pub fn role(name: &str) -> Result<Role, String> {
     if name.is_empty() {

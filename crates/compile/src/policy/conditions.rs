@@ -29,6 +29,7 @@ pub fn compile(file: &Source, rule: &RuleSource, places: &Places) -> Result<Cond
         targets: rule.target.value.0.iter().map(|target| crate::policy::fill_places(target, places)).collect(),
         directories: rule.directory.value.0.iter().map(directory).collect(),
         is_exact: rule.exact,
+        backed_up: rule.backed_up,
         uids: ids(&rule.user, &rule.uid.0, "user", |name| Some(User::from_name(name).ok()??.uid.as_raw()))?,
         gids: ids(&rule.group, &rule.gid.0, "group", |name| Some(Group::from_name(name).ok()??.gid.as_raw()))?,
         terminal: rule.terminal,

@@ -2,12 +2,13 @@
 
 use std::ops::Range;
 
+use bytesize::ByteSize;
 use shimgate_engine::path::{self, Files};
-use shimgate_engine::policy::{Handling, HostRule, Hosts, Limit, Place, Policy, ShellMode};
+use shimgate_engine::policy::{Handling, HostRule, Hosts, Limit, Place, Policy, ShellMode, UndoPolicy};
 use shimgate_engine::{Layer, pattern, split, text};
 
 use crate::catalog::Draft;
-use crate::policy::layer::{LayerSource, Texts};
+use crate::policy::layer::{LayerSource, Size, Texts, Undo};
 use crate::policy::{LayerFile, Origin, fill_places};
 use crate::source::{At, Error, unknown};
 
@@ -15,6 +16,7 @@ pub(crate) struct Stack<'w> {
     pub policy: Policy,
     pub hosts: Hosts,
     pub handling: Handling,
+    pub undo: UndoPolicy,
     /// Keys that base has set to their strict value, which later layers then cannot loosen.
     pub fixed_by_base: Vec<&'static str>,
     pub tools: Draft,
@@ -26,6 +28,11 @@ pub(crate) struct Stack<'w> {
 enum Way {
     Tightens,
     Loosens,
+}
+
+/// A `*` takes slashes too, so it stands for `**/`.
+fn wildcard_path(path: &str) -> String {
+    path::lexical(&path.replace("/**/", "/*"))
 }
 
 impl Stack<'_> {
@@ -96,10 +103,7 @@ impl Stack<'_> {
         }
         self.policy.places.roots.extend(writable.into_iter().map(|root| (root, Place::Workspace)));
         let blocked = self.list(file, "paths.blocked", &source.paths.blocked, Way::Tightens, Self::path)?;
-        self.policy
-            .places
-            .blocked
-            .extend(blocked.iter().map(|path| (path::lexical(&path.replace("/**/", "/*")), layer)));
+        self.policy.places.blocked.extend(blocked.iter().map(|path| (wildcard_path(path), layer)));
 
         let listed =
             self.list(file, "network.allow", &source.network.allow, Way::Loosens, |_, text| HostRule::parse(text))?;
@@ -137,8 +141,36 @@ impl Stack<'_> {
             }
         }
         self.apply_handling(file, source)?;
+        self.apply_undo(file, &source.undo)?;
         self.apply_device(file, source)?;
         self.apply_environment(file, source)
+    }
+
+    /// Keeping less loses work, and keeping more fills a disk, so each of these needs trust.
+    fn apply_undo(&mut self, file: &LayerFile, source: &Undo) -> Result<(), Error> {
+        let way = |is_on| if is_on && file.trusted { Way::Tightens } else { Way::Loosens };
+        self.undo.is_enabled = self.single(file, "undo.enabled", &source.enabled, way).unwrap_or(self.undo.is_enabled);
+        if let Some(At { value: 0, span }) = &source.days {
+            return Err(file.source.error(span, "a backup is kept for at least 1 day; `enabled = false` keeps none"));
+        }
+        self.undo.days = self.single(file, "undo.days", &source.days, |_| Way::Loosens).unwrap_or(self.undo.days);
+        self.undo.max_size = self.size(file, "undo.max_size", &source.max_size)?.unwrap_or(self.undo.max_size);
+        self.undo.max_file = self.size(file, "undo.max_file", &source.max_file)?.unwrap_or(self.undo.max_file);
+        let excluded = self.list(file, "undo.exclude", &source.exclude, Way::Loosens, Self::path)?;
+        self.undo.excluded.extend(excluded.iter().map(|path| wildcard_path(path)));
+        Ok(())
+    }
+
+    fn size(&mut self, file: &LayerFile, key: &'static str, size: &Option<At<Size>>) -> Result<Option<u64>, Error> {
+        let Some(At { value, span }) = size else { return Ok(None) };
+        let bytes = match value {
+            Size::Bytes(bytes) => ByteSize(*bytes),
+            Size::Text(text) => text
+                .trim()
+                .parse()
+                .map_err(|_| file.source.error(span, format!("`{text}` is not a size such as `500 MB`")))?,
+        };
+        Ok(self.admit(file, key, &bytes.to_string(), span, Way::Loosens).then_some(bytes.as_u64()))
     }
 
     fn apply_device(&mut self, file: &LayerFile, source: &LayerSource) -> Result<(), Error> {

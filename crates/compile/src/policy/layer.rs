@@ -15,7 +15,7 @@ pub(crate) type Texts = At<List<String>>;
 #[serde(default, deny_unknown_fields)]
 #[schemars(title = "shimgate policy")]
 pub(crate) struct LayerSource {
-    /// read_only, ops_safe, dev_sandbox, ci_build, ci_deploy, ci_admin or danger_zone.
+    /// read_only, ops_safe, dev_sandbox, dev_auto, ci_build, ci_deploy, ci_admin or danger_zone.
     pub preset: Option<At<String>>,
     /// Log what would have been stopped, and run it. The floor still holds.
     pub observe: Option<At<bool>>,
@@ -30,6 +30,7 @@ pub(crate) struct LayerSource {
     pub approval: Approval,
     pub limits: Limits,
     pub exec: Exec,
+    pub undo: Undo,
     /// Entries for tools that the built-in catalog lacks.
     pub catalog: BTreeMap<String, At<EntrySource>>,
 }
@@ -74,6 +75,8 @@ pub(crate) struct RuleSource {
     pub directory: Texts,
     /// The command may have no option or operand that the rule does not spell.
     pub exact: bool,
+    /// Only for a discard in the workspace that is, or is not, backed up in full.
+    pub backed_up: Option<bool>,
     /// Only for these accounts.
     pub user: Texts,
     /// Only for these user ids.
@@ -186,6 +189,29 @@ pub(crate) struct Audit {
     pub fsync: Option<At<bool>>,
     /// The size in bytes past which the log moves on to a new file. The default is 64 MiB.
     pub rotate_at: Option<At<u64>>,
+}
+
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Undo {
+    /// Whether work is saved before a command can destroy it. The default is true.
+    pub enabled: Option<At<bool>>,
+    /// The most that all backups may take together. The default is "2 GiB".
+    pub max_size: Option<At<Size>>,
+    /// The days for which a backup is kept. The default is 14.
+    pub days: Option<At<u32>>,
+    /// A checkpoint leaves out a larger file, which is then only saved from a command that names it. The default is "32 MiB".
+    pub max_file: Option<At<Size>>,
+    /// Paths that are never saved. `*` and `?` are wildcards.
+    pub exclude: Texts,
+}
+
+/// A number of bytes, or a text such as "500 MB".
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(untagged, expecting = "a size is a number of bytes, or a text such as \"500 MB\"")]
+pub(crate) enum Size {
+    Bytes(u64),
+    Text(String),
 }
 
 pub fn json_schema() -> String {

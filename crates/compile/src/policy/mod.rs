@@ -8,7 +8,9 @@ mod rule;
 use sha2::{Digest, Sha256};
 use shimgate_engine::catalog::Side;
 use shimgate_engine::path::Files;
-use shimgate_engine::policy::{DevicePolicy, Environment, Handling, Hosts, Place, Places, Policy, Preset, key};
+use shimgate_engine::policy::{
+    DevicePolicy, Environment, Handling, Hosts, Place, Places, Policy, Preset, UndoPolicy, key,
+};
 use shimgate_engine::table::{Table, TableBuilder};
 use shimgate_engine::{Layer, Level, Rulebook, World, rules};
 
@@ -22,6 +24,9 @@ use crate::policy::layer::LayerSource;
 use crate::source::{Error, Source, unknown};
 
 const DEFAULT_PRESET: &str = "dev_sandbox";
+const DEFAULT_UNDO_SIZE: u64 = 2 << 30;
+const DEFAULT_UNDO_DAYS: u32 = 14;
+const DEFAULT_UNDO_FILE: u64 = 32 << 20;
 
 #[derive(Clone, Debug)]
 pub struct LayerFile {
@@ -48,6 +53,10 @@ pub struct Setting {
     pub protected: Vec<String>,
     pub log: String,
     pub keys: Vec<String>,
+    /// The store of backups.
+    pub backups: String,
+    /// The workspaces that the operator chose, without the worktrees that come with them.
+    pub chosen_workspaces: Vec<String>,
     /// Files or directories of credentials, beside the usual ones.
     pub secrets: Vec<String>,
     /// The directory of the gate that the policy is for.
@@ -94,6 +103,9 @@ pub fn compile(catalog: Table, setting: &Setting, world: &dyn World) -> Result<C
     let files = Files::new(world);
     let mut origins = Vec::new();
     let full = choose_preset(catalog, setting, &layers, &mut origins)?;
+    let of_preset =
+        LayerFile { layer: Layer::Preset, source: Source::new(&full.preset.name, &full.rules), trusted: true };
+    layers.insert(0, (&of_preset, of_preset.source.parse()?));
     let mut stack = Stack {
         policy: Policy {
             digest: digest(shimgate_engine::table::checksum(catalog.0), setting),
@@ -113,6 +125,15 @@ pub fn compile(catalog: Table, setting: &Setting, world: &dyn World) -> Result<C
             denied: Vec::new(),
         },
         handling: Handling::default(),
+        undo: UndoPolicy {
+            is_enabled: true,
+            max_size: DEFAULT_UNDO_SIZE,
+            days: DEFAULT_UNDO_DAYS,
+            max_file: DEFAULT_UNDO_FILE,
+            excluded: Vec::new(),
+            roots: setting.chosen_workspaces.clone(),
+            rebuilt: defaults.rebuilt.clone(),
+        },
         fixed_by_base: Vec::new(),
         tools: Draft::default(),
         files,
@@ -122,10 +143,11 @@ pub fn compile(catalog: Table, setting: &Setting, world: &dyn World) -> Result<C
     for (file, source) in &mut layers {
         stack.apply(file, source)?;
     }
-    let Stack { mut policy, hosts, handling, tools, mut origins, .. } = stack;
+    let Stack { mut policy, hosts, handling, undo, tools, mut origins, .. } = stack;
 
     let mut table = TableBuilder::default();
     table.insert(key::HOSTS, &hosts);
+    table.insert(key::UNDO, &undo);
     define_tools(catalog, tools, &mut policy, &mut table)?;
     table.insert(key::POLICY, &policy);
 
@@ -231,7 +253,14 @@ fn stricter(first: FullPreset, second: FullPreset) -> FullPreset {
         unattended: a.unattended || b.unattended,
         ..a
     };
-    FullPreset { preset, lists_hosts: first.lists_hosts && second.lists_hosts, scrubs: first.scrubs || second.scrubs }
+    // A preset's rules only allow, so they count if both have them.
+    let rules = if first.rules == second.rules { first.rules } else { String::new() };
+    FullPreset {
+        preset,
+        rules,
+        lists_hosts: first.lists_hosts && second.lists_hosts,
+        scrubs: first.scrubs || second.scrubs,
+    }
 }
 
 fn places(setting: &Setting, defaults: &Defaults, files: &Files) -> Places {
@@ -257,6 +286,7 @@ fn places(setting: &Setting, defaults: &Defaults, files: &Files) -> Places {
         protected: real(&setting.protected),
         log: if setting.log.is_empty() { String::new() } else { files.real(&setting.log) },
         keys: real(&setting.keys),
+        backups: if setting.backups.is_empty() { String::new() } else { files.real(&setting.backups) },
         secrets: real(&setting.secrets),
         gate: setting.gate.clone(),
         home,

@@ -84,6 +84,7 @@ impl GateSpec {
             asks_here: self.asks_here,
             is_supervised: self.is_supervised,
             has_agent: self.policy_spec.agent.is_some(),
+            wrapper: self.policy_spec.agent().ok().flatten().and_then(|agent| agent.wrapper),
             owner: (uid, account_name(uid)),
         }
     }

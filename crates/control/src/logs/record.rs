@@ -140,6 +140,8 @@ impl Record {
                 Columns { argv: words(&start.argv), user: &start.user, run: or_empty(&start.run), ..empty }
             }
             Event::Helper(helper) => Columns { rule: &helper.rule, run: or_empty(&helper.run), ..empty },
+            Event::Backup(backup) => Columns { run: or_empty(&backup.run), ..empty },
+            Event::Restore(restore) => Columns { user: &restore.user, run: or_empty(&restore.run), ..empty },
             Event::Plan(plan) => Columns { run: &plan.run, ..empty },
             Event::Answer(answer) => Columns { argv: words(&answer.argv), ..empty },
             Event::Revoke(removal) | Event::Withdraw(removal) => Columns { argv: words(&removal.argv), ..empty },
@@ -161,7 +163,7 @@ impl Record {
     pub fn is_routine(&self) -> bool {
         match &self.event {
             Event::Call(call) => self.fate() == Fate::Ran && call.observed.is_none() && !call.is_noted(),
-            Event::Result(_) | Event::Helper(_) => true,
+            Event::Result(_) | Event::Helper(_) | Event::Backup(_) => true,
             _ => false,
         }
     }
@@ -183,6 +185,8 @@ impl Record {
         match &self.event {
             Event::Result(result) => shown(&result.real),
             Event::Helper(helper) => shown(&helper.real),
+            Event::Backup(backup) => shown(or_empty(&backup.command)),
+            Event::Restore(restore) => shown(&restore.backup),
             Event::Plan(plan) => shown(&plan.goal),
             _ => explain::command(&self.columns().argv),
         }
@@ -205,6 +209,10 @@ impl Record {
                 format!("call {} did not run: its caller had given up waiting for the daemon", retract.call)
             }
             Event::Helper(helper) => format!("{}: started by {}", helper.rule, &*helper.parent),
+            Event::Backup(backup) => format!("{}: {}", backup.backup, crate::undo::in_words(&backup.totals)),
+            Event::Restore(restore) => {
+                format!("by {}: {} path(s), {} ref(s)", restore.user, restore.files, restore.refs)
+            }
             Event::Prune(prune) => format!("through {}", prune.through),
             Event::Restart(restart) => restart.reason.clone(),
             // A later release's request may name an effect or a layer that this one lacks.

@@ -16,6 +16,8 @@ pub fn confine(sandbox: &mut dyn Sandbox, book: &Rulebook, agent: Option<&Agent>
         Some(agent) => make_state(agent, home)?,
         None => Vec::new(),
     };
+    // What does not exist cannot be hidden.
+    files::make_private(&to_path(&book.policy.places.backups))?;
     let capabilities = Capabilities::derive(book, &Machine, &supervision(BUILTIN), &state)?;
     make_caches(home);
     let mut confined = sandbox.confine(capabilities)?;

@@ -11,9 +11,9 @@ use std::convert::Infallible;
 
 use anyhow::Result;
 use shimgate_audit::Receipt;
-use shimgate_compile::{Agent, supervision};
+use shimgate_compile::{Agent, setup, supervision};
 use shimgate_engine::Entrance;
-use shimgate_engine::policy::{ExecRules, is_plain_tool};
+use shimgate_engine::policy::{ExecRules, OriginRules, is_plain_tool};
 use shimgate_gate::limited::Limits;
 use shimgate_gate::{Admitted, Gate, Launch, Machine, ThisProcess, Variables, to_path, to_text};
 use shimgate_sandbox::Sandbox;
@@ -132,6 +132,11 @@ impl Run {
         drop(book);
         let Some(sandbox) = sandbox else { return Ok(admitted.start(&gate, limits)?) };
 
+        let origins = OriginRules {
+            names: agent.iter().flat_map(|agent| agent.names.clone()).collect(),
+            housekeeping: agent.iter().flat_map(|agent| agent.housekeeping.clone()).collect(),
+            launchers: setup(BUILTIN).launchers,
+        };
         let execs = ExecRules {
             supervision: supervision(BUILTIN),
             only: spec.tools,
@@ -140,6 +145,10 @@ impl Run {
             agent_tools: agent.map(|agent| agent.built_in).unwrap_or_default(),
         };
         let current = Current::new(gate);
-        sandbox.start(admitted, limits, shimgate_sandbox::Run { id, gate: Box::new(move || current.get()), execs })
+        sandbox.start(
+            admitted,
+            limits,
+            shimgate_sandbox::Run { id, gate: Box::new(move || current.get()), execs, origins },
+        )
     }
 }

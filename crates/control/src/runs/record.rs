@@ -3,7 +3,7 @@
 use anyhow::Result;
 use shimgate_audit::{Receipt, Redactor};
 use shimgate_engine::policy::Capabilities;
-use shimgate_engine::{Action, Call, Entrance, judge};
+use shimgate_engine::{Action, Call, Entrance, credentials, judge};
 use shimgate_gate::backend::Backend;
 use shimgate_gate::event::{Event, Start};
 use shimgate_gate::{Gate, Machine, Text, to_text};
@@ -55,7 +55,8 @@ impl<'o> Opening<'o> {
     pub fn record(self, gate: &Gate, spec: &GateSpec) -> Result<Receipt> {
         let book = gate.rulebook()?;
         let argv = self.argv();
-        let secrets = judge(&book, &Machine, Call::new(Action::Exec(argv), None, Entrance::Link))?.secrets;
+        let decision = judge(&book, &Machine, Call::new(Action::Exec(argv), None, Entrance::Link))?;
+        let secrets = credentials(&book, Action::Exec(argv), &decision)?.secrets;
         let redactor = Redactor::new(argv, &secrets);
         let (uid, user) = &gate.settings.owner;
         let start = Start {

@@ -63,6 +63,11 @@ impl Homes {
         join(&self.state, "approvals")
     }
 
+    /// The store of backups, of all this user's workspaces.
+    pub fn backups(&self) -> String {
+        join(&self.state, "undo")
+    }
+
     /// The files of a `gatectl serve` that this user runs.
     pub fn served(&self) -> String {
         join(&self.state, "served")

@@ -199,6 +199,8 @@ impl PolicySpec {
             protected,
             log: self.log.clone(),
             keys: Vec::from_iter(self.key.clone()),
+            backups: self.homes.backups(),
+            chosen_workspaces: self.workspaces.clone(),
             secrets: moves::credentials(&self.moves),
             gate: gate.map(str::to_owned),
         }

@@ -73,7 +73,7 @@ impl Report {
             Outcome::Denied => Status::Denied,
             Outcome::NotFound | Outcome::ExecFailed => Status::NotRun,
             Outcome::Unapproved | Outcome::Rejected | Outcome::Interrupted => Status::NeedsConfirmation,
-            Outcome::Exec | Outcome::Loop => Status::GateFailed,
+            Outcome::Exec | Outcome::Loop | Outcome::Unsaved => Status::GateFailed,
         }
     }
 

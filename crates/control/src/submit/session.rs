@@ -5,14 +5,17 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 use nix::sys::signal::Signal;
 use shimgate_engine::path::{join, name};
-use shimgate_engine::{Action, Call, Decision, Entrance, Rulebook, judge, submitted, text};
+use shimgate_engine::{Action, Call, Decision, Entrance, Rulebook, submitted, text};
 use shimgate_gate::approval::{Answer, Request};
 use shimgate_gate::backend::Backend;
 use shimgate_gate::event::Outcome;
 use shimgate_gate::limited::{self, Limits};
+use shimgate_gate::undo::{self, AgentCommand, Belonging, Provenance};
 use shimgate_gate::{
-    Attempt, Caller, Gate, Launch, Machine, Patience, Variables, Verdict, admit, explain, find_real, to_path, to_text,
+    Attempt, Caller, Gate, Launch, Machine, Patience, Variables, Verdict, admit, explain, find_real, process, to_path,
+    to_text,
 };
+use shimgate_undo::Owner;
 
 use super::{Report, Runner, Step, Submitter};
 use crate::BadInput;
@@ -89,22 +92,30 @@ impl Session<'_> {
     }
 
     pub fn judge(&self, command: &Command) -> Result<Decision> {
-        Ok(judge(&self.book, &Machine, command.call(self.runner.entrance))?)
+        Ok(undo::foresee(&self.book, &Machine, command.call(self.runner.entrance))?)
     }
 
     pub(super) fn caller(&self, is_patient: bool) -> InRun<'_> {
-        InRun { submitter: self.submitter, run: &self.runner.run, is_patient }
+        let owner = Owner::Process(process::name_of(std::process::id()).unwrap_or_default());
+        InRun { submitter: self.submitter, run: &self.runner.run, is_patient, command: AgentCommand::new(owner) }
     }
 
     /// Admits the command and runs it. With `room`, up to that much of each stream is kept; without, it is passed on.
     pub fn perform(&self, command: &Command, is_patient: bool, room: Option<u64>) -> Result<Report> {
         let caller = self.caller(is_patient);
+        let report = self.perform_as(&caller, command, room);
+        // If this fails, the next checkpoint settles the command.
+        let _ = caller.command.end(&Backend::of(&self.gate.settings));
+        report
+    }
+
+    fn perform_as(&self, caller: &InRun, command: &Command, room: Option<u64>) -> Result<Report> {
         let entrance = self.runner.entrance;
 
         let Ok(argv) = &command.words else {
             let attempt = Attempt { call: command.call(entrance), real: None, dropped: &[] };
             let Verdict { decision, outcome, result, .. } =
-                admit(self.gate, &self.book, &Backend::of(&self.gate.settings), &caller, &attempt)?;
+                admit(self.gate, &self.book, &Backend::of(&self.gate.settings), caller, &attempt)?;
             return Ok(Report { outcome, stop: result.err(), ..Report::of(command, decision) });
         };
         let mut variables = Variables::inherited();
@@ -119,7 +130,7 @@ impl Session<'_> {
             entrance,
             default_cwd: command.default_cwd.as_deref(),
         };
-        let Verdict { decision, outcome, request, result, .. } = launch.admit(self.gate, &self.book, &caller)?;
+        let Verdict { decision, outcome, request, result, .. } = launch.admit(self.gate, &self.book, caller)?;
         let report = Report { outcome, request, ..Report::of(command, decision) };
         let admitted = match result {
             Ok(admitted) => admitted,
@@ -128,7 +139,7 @@ impl Session<'_> {
         self.submitter.begins(&command.shown());
         let limits =
             self.runner.limits.and(Limits::of(&self.gate.settings, &argv[0])).and(Limits { time: None, bytes: room });
-        Ok(match limited::submit(self.gate, admitted, &command.cwd, limits, room.is_some(), &caller) {
+        Ok(match limited::submit(self.gate, admitted, &command.cwd, limits, room.is_some(), caller) {
             Ok(ran) => Report { notes: ran.notes(limits), ran: Some(ran), ..report },
             Err(stop) => Report { outcome: Outcome::ExecFailed, stop: Some(stop), ..report },
         })
@@ -141,9 +152,13 @@ pub(super) struct InRun<'c> {
     run: &'c str,
     /// A caller that is not patient files its request and leaves.
     is_patient: bool,
+    command: AgentCommand,
 }
 
 impl Caller for InRun<'_> {
+    fn provenance(&self) -> Provenance<'_> {
+        Provenance { belonging: Belonging::To(&self.command), ..Provenance::default() }
+    }
     fn run(&self) -> Option<String> {
         Some(self.run.into())
     }

@@ -11,6 +11,7 @@ mod scope;
 mod script;
 mod step;
 mod transport;
+mod victims;
 mod when;
 
 pub(crate) use git::{Push, Update};

@@ -1,6 +1,6 @@
 //! The effects of touching a path on the host.
 
-use super::{Analysis, Scope, device, network};
+use super::{Analysis, Scope, device, network, victims};
 use crate::catalog::Side;
 use crate::model::{Access, Circumstance, Effect, Explanation, Fact, Finding, Mark, Marks, Target, TouchedPath, Word};
 use crate::path::{self, Resolved, is_listed, is_within};
@@ -107,6 +107,7 @@ fn effects_on_host(analysis: &mut Analysis, word: &Word, access: Access, marks: 
             let target = Target::Path { path: touched.path.clone(), access, work_tree: work_tree(analysis, &touched) };
             findings.push(Finding { argument: Some(word.text.clone()), ..finding.on(target) });
         }
+        victims::of_path(analysis, &touched, scope);
         analysis.observe(Fact::Path(touched));
     }
     findings

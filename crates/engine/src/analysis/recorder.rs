@@ -2,10 +2,11 @@
 
 use super::Scope;
 use super::git::Push;
+use super::victims::Harm;
 use crate::catalog::Side;
 use crate::model::{
     DeviceCommand, DeviceView, Effect, Entrance, Explanation, Fact, Facts, Finding, GivenOption, Hazard, Invocation,
-    Rewrite, Word,
+    Loss, Rewrite, Victim, Word,
 };
 use crate::path::Files;
 use crate::policy::Place;
@@ -87,6 +88,10 @@ impl<'a> Analysis<'a> {
         });
     }
 
+    pub fn add_victim(&mut self, loss: Loss, scope: &Scope) {
+        self.facts.victims.push(Victim { loss, invocation: scope.invocation });
+    }
+
     pub fn effect_count(&self, scope: &Scope) -> usize {
         self.effect_counts[scope.invocation]
     }
@@ -141,7 +146,7 @@ impl<'a> Analysis<'a> {
         let path = vec![tool_name(&words[0].text)];
         self.facts.invocations.push(Invocation { words: words.to_vec(), path, ..invocation_in(outer) });
         self.effect_counts.push(0);
-        Scope { invocation, depth: outer.depth + 1, source: None, ..outer.clone() }
+        Scope { invocation, depth: outer.depth + 1, source: None, harm: Harm::default(), ..outer.clone() }
     }
 
     pub fn describe_parsed(&mut self, parsed: &Parsed, scope: &Scope) {

@@ -2,6 +2,7 @@
 
 use std::rc::Rc;
 
+use super::victims::Harm;
 use crate::catalog::Side;
 use crate::model::{Effect, Explanation, Finding, Marks, Target, Word};
 use crate::syntax::argv::Parsed;
@@ -26,6 +27,7 @@ pub(super) struct Scope {
     pub input: Option<shell::Input>,
     /// The part of the command that is being analysed.
     pub source: Option<Rc<Source>>,
+    pub harm: Harm,
 }
 
 impl Scope {

@@ -1,6 +1,6 @@
 //! What is judged, and how it came to the gate.
 
-use crate::model::Access;
+use crate::model::{Access, Origin, Outlook};
 use crate::submitted;
 
 /// Something that a caller is about to do. Strings are in the lossless form of [`crate::text`].
@@ -59,10 +59,13 @@ pub struct Call<'c> {
     pub entrance: Entrance,
     /// The operator's directory for submitted commands, if the submitter has chosen `cwd` in its place.
     pub default_cwd: Option<&'c str>,
+    pub origin: Origin,
+    /// It is absent until the call's victims have been looked at. Nothing then counts as saved, or as lost.
+    pub outlook: Option<&'c Outlook>,
 }
 
 impl<'c> Call<'c> {
     pub fn new(action: Action<'c>, cwd: Option<&'c str>, entrance: Entrance) -> Call<'c> {
-        Call { action, cwd, entrance, default_cwd: None }
+        Call { action, cwd, entrance, default_cwd: None, origin: Origin::Agent, outlook: None }
     }
 }

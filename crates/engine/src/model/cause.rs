@@ -27,6 +27,7 @@ named! {
         DeletesHistory = "deletes the repository's history",
         DeletesTrackedDirectory = "deletes a whole directory that holds tracked files",
         RestoresDirectory = "overwrites every uncommitted change in a whole directory",
+        CannotBeSaved = "destroys work that cannot be backed up",
         DeletesOutsideTree = "deletes a whole tree outside the workspace",
         ChangesSystemFiles = "changes the operating system's own files",
         RunsForEachFile = "runs a command for each file that it finds",

@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 
 use serde::ser::{Serialize, SerializeMap, Serializer};
 
-use super::{Effect, Finding, Layer, Level};
+use super::{Effect, Finding, Layer, Level, Victim};
 use crate::limits;
 
 /// A finding, and what policy makes of it.
@@ -64,12 +64,19 @@ pub struct Decision {
     pub serial: Option<String>,
     /// The arguments to run in place of the caller's, in `quote` mode.
     pub rewritten: Option<Vec<String>>,
-    /// The credentials in the call, with their quotes removed.
-    pub secrets: Vec<String>,
-    /// The programs, subcommands and options in the call, which no mask may hide from an operator.
-    pub command_words: Vec<String>,
+    /// The values of the variables that the catalog marks as credentials. [`crate::credentials`] gives all of a call's.
+    pub(crate) secret_values: Vec<String>,
     /// If the call needs approval, the commands in it that do.
     pub parts: Vec<crate::Part>,
+    pub victims: Vec<Victim>,
+    /// It throws away something that is not among its victims, such as a volume or a table.
+    pub has_unseen_loss: bool,
+    /// It runs a file of code, so the calls that it makes are a program's.
+    pub runs_file: bool,
+    /// What would be lost, in words. The gate fills this in, for a call that it asks about and for any discard.
+    pub at_stake: Option<String>,
+    /// The paths that would be saved. The gate fills this in for a report.
+    pub backup: Vec<String>,
 }
 
 /// An effect that keeps a call from running by itself.
@@ -81,6 +88,16 @@ pub struct Stake {
 }
 
 impl Decision {
+    pub fn has_effect(&self, effect: Effect) -> bool {
+        self.findings.iter().any(|judged| judged.finding.effect == effect)
+    }
+
+    /// Whether running it could change a file on this machine.
+    pub fn may_write(&self) -> bool {
+        use Effect::{Code, Discard, System, Unknown, Write, WriteOutside};
+        !self.understood
+            || [Write, Discard, WriteOutside, Code, Unknown, System].into_iter().any(|own| self.has_effect(own))
+    }
     /// Each effect that stops the call, in the order in which they were found.
     pub fn stakes(&self) -> impl Iterator<Item = Stake> {
         let stopping = self.findings.iter().filter(|judged| judged.level.stops());
@@ -133,6 +150,8 @@ impl Serialize for Decision {
         self.serial.iter().try_for_each(|serial| map.serialize_entry("serial", serial))?;
         self.rewritten.iter().try_for_each(|argv| map.serialize_entry("rewritten", argv))?;
         self.observed.iter().try_for_each(|level| map.serialize_entry("observed", level))?;
+        map.serialize_entry("backup", &self.backup)?;
+        self.at_stake.iter().try_for_each(|words| map.serialize_entry("at_stake", words))?;
         map.end()
     }
 }

@@ -217,7 +217,7 @@ named! {
 
 impl Layer {
     /// The layers that hold rules, in the order in which they apply.
-    pub(crate) const WITH_RULES: [Layer; 4] = [Layer::Agent, Layer::Base, Layer::Project, Layer::User];
+    pub(crate) const WITH_RULES: [Layer; 5] = [Layer::Preset, Layer::Agent, Layer::Base, Layer::Project, Layer::User];
 
     fn turn(self) -> u8 {
         match self {

@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use shimgate_device_shell::Route;
 
-use super::{Access, DeviceView, Effect, Finding, Marks, Word};
+use super::{Access, DeviceView, Effect, Finding, Marks, Victim, Word};
 use crate::analysis::Push;
 use crate::catalog::Side;
 use crate::syntax::argv::Parsed;
@@ -20,6 +20,7 @@ pub(crate) struct Facts {
     pub observed: Vec<Fact>,
     /// Some part can only be known by running it.
     pub is_unread: bool,
+    pub victims: Vec<Victim>,
     pub device: Option<DeviceView>,
     pub device_command: Option<DeviceCommand>,
     pub rewrite: Option<Rewrite>,

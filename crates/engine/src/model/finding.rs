@@ -63,6 +63,8 @@ pub struct Finding {
     pub effect: Effect,
     pub target: Option<Target>,
     pub marks: Marks,
+    /// It is a discard in the workspace, and all that it throws away is saved first.
+    pub is_backed_up: bool,
     pub(crate) explanation: Explanation,
     /// The option or operand that brings it.
     pub(crate) argument: Option<String>,
@@ -75,7 +77,16 @@ pub struct Finding {
 impl Finding {
     pub(crate) fn new(effect: Effect) -> Finding {
         let explanation = Explanation::default();
-        Finding { effect, target: None, marks: Marks::NONE, explanation, argument: None, invocation: 0, package: None }
+        Finding {
+            effect,
+            target: None,
+            marks: Marks::NONE,
+            is_backed_up: false,
+            explanation,
+            argument: None,
+            invocation: 0,
+            package: None,
+        }
     }
 
     pub(crate) fn on(self, target: Target) -> Finding {

@@ -7,6 +7,8 @@ mod decision;
 mod effect;
 mod facts;
 mod finding;
+mod origin;
+mod victim;
 pub(crate) mod word;
 
 pub use access::Access;
@@ -19,4 +21,6 @@ pub use effect::{Effect, Layer, Level, Mark, Marks};
 pub use facts::DeviceCommand;
 pub(crate) use facts::{Fact, Facts, GivenOption, Hazard, Invocation, ProgramUse, Rewrite, TouchedPath, WindowsCall};
 pub use finding::{Finding, Target};
+pub use origin::Origin;
+pub use victim::{Loss, Outlook, Threat, Victim, WhichFiles, WhichRefs};
 pub(crate) use word::{Form, Word};

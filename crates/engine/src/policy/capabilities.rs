@@ -71,6 +71,12 @@ impl Capabilities {
         capabilities.temp.extend(roots(places, Place::Temp).cloned());
         capabilities.block(places, world);
         capabilities.unreadable.extend_from_slice(&places.keys);
+        // Hiding a path has its price, and where nothing else is hidden a backup holds nothing that could not be read.
+        if !places.backups.is_empty() && !capabilities.unreadable.is_empty() {
+            capabilities.unreadable.push(places.backups.clone());
+        } else if !places.backups.is_empty() && !capabilities.masked.is_empty() {
+            capabilities.masked.push(Mask { path: places.backups.clone(), is_tracked: false });
+        }
         capabilities.holes.sort();
         capabilities.holes.dedup();
         Ok(capabilities)

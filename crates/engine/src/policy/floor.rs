@@ -104,6 +104,7 @@ pub fn is_operator_verb(arguments: &[impl AsRef<str>]) -> bool {
         ["check" | "verify" | "quote" | "pending" | "grants" | "catalog" | "doctor" | "completions", ..] => false,
         ["log", "prune" | "restart", ..] => true,
         ["log", ..] => false,
+        ["undo", ..] => words.contains(&"prune"),
         ["hook", ..] => words.contains(&"--install"),
         ["policy", verb, ..] => !matches!(verb, "lint" | "test" | "show" | "suggest" | "schema"),
         _ => true,
@@ -128,6 +129,8 @@ pub(super) fn path(context: Context, touched: &TouchedPath) -> Option<Refusal> {
         ("audit-key", "this reaches the key that seals the gate's log")
     } else if (access.changes() || *access == Access::Link) && reaches_gate(context, touched) {
         ("gate-files", "this would change the gate, its policy or its log")
+    } else if !places.backups.is_empty() && reaches(context, touched, &places.backups) {
+        ("backups", "this reaches the gate's backups, which may hold secrets; `gatectl undo` lists and restores them")
     } else {
         return None;
     };

@@ -5,8 +5,8 @@ use std::cmp::Reverse;
 use super::layers::{self, Ruling};
 use super::refusal::{self, Context, Refusal};
 use super::rules::Matcher;
-use super::{Policy, Rule, parts};
-use crate::analysis::{self, credentials};
+use super::{Policy, Rule, losses, parts, runs_file};
+use crate::analysis;
 use crate::catalog::Side;
 use crate::limits;
 use crate::model::{Action, Call, Decision, Effect, Facts, Finding, JudgedFinding, Layer, Level, Reason};
@@ -24,7 +24,13 @@ pub fn judge(book: &Rulebook, world: &dyn World, call: Call) -> Result<Decision,
 
     let mut tally = Tally::new(policy);
     refusals.iter().for_each(|refusal| tally.add_refusal(refusal));
-    let unjudged = std::mem::take(&mut facts.findings);
+    let runs_file = runs_file::of(book, call.action, &facts);
+    let is_unseen = |finding: &Finding| finding.effect == Effect::Discard && !losses::is_seen(finding, &facts.victims);
+    let has_unseen_loss = facts.findings.iter().any(is_unseen);
+    let mut unjudged = std::mem::take(&mut facts.findings);
+    if let Some(outlook) = call.outlook {
+        unjudged = losses::apply(outlook, &policy.places, &facts.victims, unjudged);
+    }
     let mut matcher = Matcher::new(book, world, call, &facts);
     let mut findings = Vec::with_capacity(unjudged.len());
     for finding in unjudged {
@@ -37,7 +43,7 @@ pub fn judge(book: &Rulebook, world: &dyn World, call: Call) -> Result<Decision,
     let level = tally.enforced;
     let reasons = tally.reasons(riskiest);
     let needs_approval = matches!(level, Level::Ask | Level::Typed);
-    let credentials = credentials::read(book, call.action);
+
     let decision = Decision {
         level,
         observed: (reasons[0].level > level).then_some(reasons[0].level),
@@ -49,8 +55,12 @@ pub fn judge(book: &Rulebook, world: &dyn World, call: Call) -> Result<Decision,
         parts: if needs_approval { parts::of(book.programs(), &facts, &findings) } else { Vec::new() },
         findings,
         device: facts.device,
-        secrets: [credentials.secrets, facts.secrets].concat(),
-        command_words: credentials.command_words,
+        secret_values: facts.secrets,
+        victims: facts.victims,
+        has_unseen_loss,
+        runs_file,
+        at_stake: None,
+        backup: Vec::new(),
     };
     book.intact()?;
     Ok(decision)

@@ -9,20 +9,26 @@ mod execs;
 pub(crate) mod floor;
 pub(crate) mod judge;
 mod layers;
+mod losses;
+mod origins;
 pub(crate) mod parts;
 mod places;
 mod programs;
 mod refusal;
 pub mod rules;
+mod runs_file;
 mod supervision;
+mod undo;
 mod windows;
 
 pub use self::capabilities::{Capabilities, Mask, Unconfinable};
 pub use self::execs::{ExecRules, Identity, Parent, Program, is_plain_tool};
+pub use self::origins::{OriginRules, Standing, Started};
 pub use self::places::{DevicePaths, PathLists, Place, Places};
-pub use self::programs::{ForbiddenOptions, Programs};
+pub use self::programs::{ForbiddenOptions, Programs, ShellInput};
 pub use self::rules::rule::{Conditions, Rule, Shape, Spelling, Subject, Window};
 pub use self::supervision::Supervision;
+pub use self::undo::{Naming, Rebuilt, UndoPolicy, is_under_any};
 use crate::model::{Effect, Entrance, Layer, Level, Mark, Marks, named};
 use crate::pattern;
 
@@ -32,6 +38,7 @@ pub mod key {
     pub const PATHS: &str = "0/paths";
     pub const NETWORK: &str = "1/network";
     pub const HOSTS: &str = "1/hosts";
+    pub const UNDO: &str = "undo";
     pub const PROGRAMS: &str = "0/programs";
     pub const DEVICE_PATHS: &str = "device-paths";
     pub const WINDOWS: &str = "windows";

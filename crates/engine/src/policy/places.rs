@@ -48,6 +48,8 @@ pub struct Places {
     pub log: String,
     /// Audit keys, which no call may read.
     pub keys: Vec<String>,
+    /// The store of backups, which no call may read either.
+    pub backups: String,
     /// Credentials that lie elsewhere than the built-in lists say, because a variable has moved them.
     pub secrets: Vec<String>,
     /// The directory of the gate that holds this policy, if one does.

@@ -3,7 +3,7 @@
 pub(crate) mod argv;
 pub(crate) mod awk;
 pub mod command_string;
-pub(crate) mod git;
+pub mod git;
 pub(crate) mod sed;
 pub(crate) mod shell;
 pub(crate) mod sql;

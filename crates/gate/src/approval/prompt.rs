@@ -43,13 +43,14 @@ pub fn describe(request: &Request, is_whole: bool) -> String {
     let effects = request.effects.iter().map(show_effect);
     let user = request.user.clone().unwrap_or_else(|| format!("uid {}", request.uid));
     let caveat = if request.understood { "" } else { "; part of it is unknown or unread" };
-    let sections: [(&str, Vec<String>); 8] = [
+    let sections: [(&str, Vec<String>); 9] = [
         ("command", vec![whole.clone()]),
         ("runs", inner.filter(|inner| !inner.is_empty() && *inner != whole).collect()),
         ("in", vec![format!("{} as {user}", quote(&request.cwd))]),
         ("device", request.serial.iter().map(|serial| quote(serial)).collect()),
         ("its shell", request.device_string.iter().map(|string| string.to_string()).collect()),
         ("effects", effects.collect()),
+        ("at stake", request.at_stake.iter().map(|words| words.to_string()).collect()),
         ("risk", vec![format!("{} of 100{caveat}", request.risk)]),
         ("rule", vec![format!("{} ({}): {}", request.rule, request.layer, &*request.message)]),
     ];

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use shimgate_audit::Redactor;
 use shimgate_engine::policy::{Place, Places};
-use shimgate_engine::{Action, Call, Layer, Level, Part, Rulebook, text};
+use shimgate_engine::{Action, Call, Credentials, Layer, Level, Part, Rulebook, text};
 
 use super::Ask;
 use crate::draft::Draft;
@@ -27,6 +27,9 @@ pub struct Request {
     pub layer: Layer,
     pub message: Text,
     pub effects: Vec<Effect>,
+    /// What would be lost, and whether that is backed up.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub at_stake: Option<Text>,
     /// The commands in it that need the approval.
     pub commands: Vec<Command>,
     pub device_string: Option<Text>,
@@ -105,6 +108,7 @@ fn describe(gate: &Gate, draft: &Draft, parts: &[Part], redactor: &Redactor) -> 
         layer: reason.layer,
         message: redacted(&reason.message),
         effects: decision.effects().iter().map(effect).collect(),
+        at_stake: decision.at_stake.as_deref().map(redacted),
         commands: parts.iter().map(command).collect(),
         device_string: decision.device.as_ref().map(|device| redacted(&device.string)),
         serial: decision.serial.as_deref().map(exact),
@@ -119,9 +123,10 @@ pub(crate) fn ask(gate: &Gate, book: &Rulebook, call: Call, draft: &Draft) -> As
     let places = &book.policy.places;
     let decision = draft.decision;
     let parts = if decision.parts.len() > MOST_COMMANDS { &[][..] } else { &decision.parts };
-    let for_operator = Redactor::for_operator(draft.argv, &decision.secrets).showing(&decision.command_words);
+    let Credentials { secrets, command_words } = draft.credentials;
+    let for_operator = Redactor::for_operator(draft.argv, secrets).showing(command_words);
     let request = describe(gate, draft, parts, &for_operator);
-    let logged = describe(gate, draft, parts, &Redactor::new(draft.argv, &decision.secrets));
+    let logged = describe(gate, draft, parts, &Redactor::new(draft.argv, secrets));
     let logged = (logged != request).then_some(logged);
 
     let mut argv = text::quote_all(draft.argv);

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
-use shimgate_engine::{Effect, Entrance, Layer, Level};
+use shimgate_engine::{Effect, Entrance, Layer, Level, Origin};
 
 use super::Name;
 use crate::TextRef;
@@ -46,6 +46,12 @@ pub struct Call<'a> {
     /// A call through a link has none.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub via: Option<Name<Entrance>>,
+    pub origin: Name<Origin>,
+    /// The `seq` of the enclosing call.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub parent: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub backup: Option<CallBackup>,
     pub real: Option<TextRef<'a>>,
     pub uid: u32,
     pub user: Option<TextRef<'a>>,
@@ -91,6 +97,19 @@ pub struct CallEffect<'a> {
     pub more: Option<usize>,
 }
 
+/// What was saved before a call ran.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct CallBackup {
+    /// The id under which its command is listed, if it turns out to destroy something.
+    pub id: String,
+    /// Whether a checkpoint was taken. The rest counts the victims that no checkpoint held.
+    pub checkpoint: bool,
+    pub files: usize,
+    pub refs: usize,
+    pub bytes: u64,
+}
+
 /// What became of a command.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -105,6 +124,8 @@ pub enum Outcome {
     NotFound,
     /// Another shim kept sending it back to the gate.
     Loop,
+    /// It was approved as backed up, and the backup then failed.
+    Unsaved,
     /// It was admitted and did not start. Only the report on a submitted command says so.
     ExecFailed,
     /// Its plan ended without it. Only a report says so.

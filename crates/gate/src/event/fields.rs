@@ -42,6 +42,33 @@ pub struct Helper {
     pub run: Option<String>,
 }
 
+/// A command has turned out to delete or overwrite something, which can be restored.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Backup {
+    pub backup: String,
+    pub command: Option<String>,
+    #[serde(flatten)]
+    pub totals: shimgate_undo::Totals,
+    pub run: Option<String>,
+}
+
+/// A backup is about to be restored.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Restore {
+    pub backup: String,
+    /// The paths that it is kept to. With none it is restored whole.
+    pub paths: Vec<Text>,
+    pub files: usize,
+    pub refs: usize,
+    /// The id of the backup of what it replaces.
+    pub saved_as: String,
+    pub user: String,
+    /// The run inside which it was asked for, if an agent asked.
+    pub run: Option<String>,
+}
+
 /// A gate is in use. The event also says what the gate does not cover.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]

@@ -12,8 +12,10 @@ use serde::Serialize;
 use serde_json::from_slice;
 pub use shimgate_audit::event::{Gap, Prune, Repair, Restart};
 
-pub use self::call::{Call, CallEffect, Outcome};
-pub use self::fields::{Answer, AnswerKind, CallResult, Helper, Plan, Removal, Retract, Serve, Start, Unknown};
+pub use self::call::{Call, CallBackup, CallEffect, Outcome};
+pub use self::fields::{
+    Answer, AnswerKind, Backup, CallResult, Helper, Plan, Removal, Restore, Retract, Serve, Start, Unknown,
+};
 pub use self::kind::Kind;
 pub use self::name::Name;
 use crate::approval::Request;
@@ -26,6 +28,8 @@ pub enum Event<'a> {
     Result(CallResult),
     Retract(Retract),
     Helper(Helper),
+    Backup(Backup),
+    Restore(Restore),
     Run(Start),
     Init(Start),
     Serve(Serve),
@@ -50,6 +54,8 @@ impl Event<'_> {
             Event::Result(_) => Kind::Result,
             Event::Retract(_) => Kind::Retract,
             Event::Helper(_) => Kind::Helper,
+            Event::Backup(_) => Kind::Backup,
+            Event::Restore(_) => Kind::Restore,
             Event::Run(_) => Kind::Run,
             Event::Init(_) => Kind::Init,
             Event::Serve(_) => Kind::Serve,
@@ -91,6 +97,8 @@ impl Event<'_> {
             Kind::Result => from_slice(json).map(Event::Result),
             Kind::Retract => from_slice(json).map(Event::Retract),
             Kind::Helper => from_slice(json).map(Event::Helper),
+            Kind::Backup => from_slice(json).map(Event::Backup),
+            Kind::Restore => from_slice(json).map(Event::Restore),
             Kind::Run => from_slice(json).map(Event::Run),
             Kind::Init => from_slice(json).map(Event::Init),
             Kind::Serve => from_slice(json).map(Event::Serve),
@@ -129,6 +137,7 @@ mod tests {
             r#""risk":5,"understood":true,"rule":"r","layer":"preset","message":"m","observed":"deny","#,
             r#""effects":[{"effect":"read"},{"effect":"of.tomorrow","target":"t","more":2}],"device_string":"ls","#,
             r#""serial":"s","rewritten":true,"dropped":["A"],"request":"1","approved_by":"me","via":"mcp","#,
+            r#""origin":"program","parent":7,"backup":{"id":"b","checkpoint":true,"files":1,"refs":0,"bytes":2},"#,
             r#""real":null,"uid":1,"user":null,"pid":2,"run":null,"policy":"p"}"#
         );
         let start = concat!(
@@ -141,6 +150,11 @@ mod tests {
             ("call", call),
             ("result", result),
             ("retract", r#"{"call":1}"#),
+            (
+                "backup",
+                r#"{"backup":"b","command":"rm","deleted":1,"overwritten":0,"refs":0,"unsaved":0,"bytes":2,"run":null}"#,
+            ),
+            ("restore", r#"{"backup":"b","paths":[],"files":1,"refs":0,"saved_as":"c","user":"me","run":null}"#),
             ("run", start),
             ("init", start),
             ("serve", r#"{"operators":[1],"operator_groups":["g"]}"#),
@@ -161,13 +175,13 @@ mod tests {
 
     #[test]
     fn a_reader_passes_over_what_it_does_not_know() {
-        let Event::Call(call) = decode("call", r#"{"outcome":"deferred","origin":[1]}"#) else { panic!() };
+        let Event::Call(call) = decode("call", r#"{"outcome":"deferred","later":[1]}"#) else { panic!() };
         assert_eq!(call.outcome.to_string(), "deferred");
 
-        let event = decode("backup", r#"{"argv":["rm"],"reason":"why","files":3}"#);
+        let event = decode("tomorrow", r#"{"argv":["rm"],"reason":"why","files":3}"#);
         assert!(event.encode().is_err());
         let Event::Unknown(unknown) = event else { panic!() };
-        assert_eq!(unknown.kind.to_string(), "backup");
+        assert_eq!(unknown.kind.to_string(), "tomorrow");
         assert_eq!([&*unknown.call.argv[0], &*unknown.reason], ["rm", "why"]);
     }
 }

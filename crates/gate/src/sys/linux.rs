@@ -4,11 +4,14 @@ use std::ffi::{CStr, c_char};
 use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
 use std::sync::LazyLock;
+use std::time::Duration;
 use std::{fs, io};
 
 use nix::sys::prctl;
 use nix::sys::signal::Signal;
 use nix::sys::socket::{AddressFamily, SockFlag, SockType, getsockopt, socket, sockopt};
+
+use nix::time::{ClockId, clock_gettime};
 
 use super::Credentials;
 pub(crate) use super::seccomp::exec_at;
@@ -81,6 +84,20 @@ fn parse_stat(pid: u32, stat: &[u8]) -> Option<Status> {
         has_terminal: fields[4] != "0",
         arguments: fields.get(45)?.parse().ok()?,
     })
+}
+
+/// A name for this process's PID namespace.
+pub(crate) fn process_numbering() -> io::Result<&'static str> {
+    static NAME: LazyLock<Option<String>> =
+        LazyLock::new(|| fs::read_link("/proc/self/ns/pid").ok().map(crate::to_text));
+    check_process_table()?;
+    NAME.as_deref().ok_or(io::ErrorKind::NotFound.into())
+}
+
+/// How old at least a process is that has this start time, which is in hundredths of a second since boot.
+pub(crate) fn least_age(started: u64) -> io::Result<Duration> {
+    let since_boot = Duration::from(clock_gettime(ClockId::CLOCK_BOOTTIME)?);
+    Ok(since_boot.saturating_sub(Duration::from_millis((started + 1) * 10)))
 }
 
 /// The file that a process runs.

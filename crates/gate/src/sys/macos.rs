@@ -57,6 +57,14 @@ pub(crate) fn process_status(_pid: u32) -> io::Result<Status> {
     lacks("/proc")
 }
 
+pub(crate) fn process_numbering() -> io::Result<&'static str> {
+    lacks("/proc")
+}
+
+pub(crate) fn least_age(_started: u64) -> io::Result<std::time::Duration> {
+    lacks("/proc")
+}
+
 pub(crate) fn process_program(_pid: u32) -> io::Result<PathBuf> {
     lacks("/proc")
 }

@@ -220,13 +220,17 @@ impl AsFd for Listener {
     }
 }
 
+/// A descriptor that becomes readable when the process ends.
+pub fn open_process(pid: u32) -> nix::Result<OwnedFd> {
+    // SAFETY: the call takes only numbers.
+    unsafe { owned(libc::syscall(libc::SYS_pidfd_open, pid, 0)) }
+}
+
 /// A copy of one of another process's descriptors.
 pub fn descriptor_of(pid: u32, descriptor: RawFd) -> nix::Result<OwnedFd> {
-    // SAFETY: both calls take only numbers.
-    unsafe {
-        let process = owned(libc::syscall(libc::SYS_pidfd_open, pid, 0))?;
-        owned(libc::syscall(libc::SYS_pidfd_getfd, process.as_raw_fd(), descriptor, 0))
-    }
+    let process = open_process(pid)?;
+    // SAFETY: the call takes only numbers.
+    unsafe { owned(libc::syscall(libc::SYS_pidfd_getfd, process.as_raw_fd(), descriptor, 0)) }
 }
 
 /// Stops one thread when it next leaves the kernel. The others go on until then.

@@ -1,7 +1,9 @@
 //! On Linux, seccomp's user notification supervises and Landlock confines.
 
 mod confine;
+mod endings;
 mod exec;
+mod family;
 mod front;
 mod probe;
 mod recent;

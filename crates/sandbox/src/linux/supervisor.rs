@@ -14,7 +14,9 @@ use shimgate_gate::backend::Backend;
 use shimgate_gate::sys::seccomp::{Listener, Notice};
 use shimgate_gate::{Gate, Stop, process};
 
+use super::endings::Endings;
 use super::exec::Exec;
+use super::family::Family;
 use super::recent::Recent;
 use crate::Run;
 
@@ -67,6 +69,8 @@ pub struct Supervisor {
     /// Notices that have been received and not yet dealt with.
     in_hand: AtomicUsize,
     pub recent: Recent,
+    pub family: Family,
+    pub endings: Endings,
 }
 
 fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -86,6 +90,8 @@ impl Supervisor {
             is_inspecting_agent: AtomicBool::default(),
             in_hand: AtomicUsize::default(),
             recent: Recent::default(),
+            family: Family::default(),
+            endings: Endings::default(),
         }));
         supervisor.add_receiver(&mut locked(&supervisor.queue))?;
         Ok(supervisor)
@@ -101,6 +107,12 @@ impl Supervisor {
         while self.in_hand.load(SeqCst) > 0 {
             std::thread::sleep(Duration::from_millis(10));
         }
+        self.settle_commands();
+    }
+
+    /// Finishes the backups of the commands that have ended, so that they are listed once the run has.
+    pub fn settle_commands(&self) {
+        self.endings.settle_all(&self.in_force().backend);
     }
 
     fn add_receiver(&'static self, queue: &mut Queue) -> io::Result<()> {

@@ -136,6 +136,9 @@ fn reap(agent: Pid, front: &UnixStream, supervisor: Option<&Supervisor>) -> Resu
             None => News::Ended(status.into_raw()),
         };
         HAS_ENDED.store(matches!(news, News::Ended(_)), SeqCst);
+        if let (News::Ended(_), Some(supervisor)) = (&news, supervisor) {
+            supervisor.settle_commands();
+        }
         news.send(front);
     }
 }

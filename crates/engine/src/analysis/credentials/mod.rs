@@ -13,18 +13,20 @@ use std::rc::Rc;
 use self::stdin::Stdin;
 use super::Action;
 use crate::catalog::Side;
-use crate::model::Word;
+use crate::model::{Decision, Word};
 use crate::rulebook::Rulebook;
 use crate::syntax::shell::{self, Dialect, Node, Part, RawWord, Simple};
+use crate::table::Damaged;
 use crate::{limits, path};
 
 /// Text that only may be a command is read up to this many times the call's own size, which keeps the work linear.
 const GUESS_FACTOR: usize = 4;
 
 #[derive(Default)]
-pub(crate) struct Found {
+pub struct Credentials {
+    /// They have their quotes removed.
     pub secrets: Vec<String>,
-    /// The programs, subcommands and options of every command that was read.
+    /// The programs, subcommands and options of every command that was read, which no mask may hide from an operator.
     pub command_words: Vec<String>,
 }
 
@@ -40,7 +42,7 @@ struct Context<'c> {
 
 struct Reader<'a> {
     book: &'a Rulebook<'a>,
-    found: Found,
+    found: Credentials,
     /// How many more bytes of shell text may be read. It is enough to read all of the call at every depth.
     budget: usize,
     /// How many more bytes may be read as a guess.
@@ -50,7 +52,8 @@ struct Reader<'a> {
 /// The inputs of one script by their address, since the stages of `echo x | cat | cat` share one.
 type Inputs = BTreeMap<*const Word, Rc<Stdin>>;
 
-pub(crate) fn read(book: &Rulebook, input: Action) -> Found {
+/// The credentials in `input`, of which `decision` is the judgement.
+pub fn credentials(book: &Rulebook, input: Action, decision: &Decision) -> Result<Credentials, Damaged> {
     let context = Context { side: Side::Host, depth: 0, stdin: None, is_guess: false };
     let size = match input {
         Action::Exec(argv) => argv.iter().map(|word| word.len() + 1).sum(),
@@ -58,13 +61,15 @@ pub(crate) fn read(book: &Rulebook, input: Action) -> Found {
         Action::File(..) => 0,
     };
     let budget = limits::NESTING * size;
-    let mut reader = Reader { book, found: Found::default(), budget, guess_budget: GUESS_FACTOR * size };
+    let mut reader = Reader { book, found: Credentials::default(), budget, guess_budget: GUESS_FACTOR * size };
     match input {
         Action::Exec(argv) => reader.simple_command(&Vec::from_iter(argv.iter().map(Word::literal)), context),
         Action::Shell(text) | Action::Unsplit(text, _) => reader.script(text, context),
         Action::File(..) => {}
     }
-    reader.found
+    reader.found.secrets.extend_from_slice(&decision.secret_values);
+    book.intact()?;
+    Ok(reader.found)
 }
 
 fn unquoted(word: &RawWord) -> Word {

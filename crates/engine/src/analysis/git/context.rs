@@ -30,7 +30,7 @@ pub(super) fn git_dir(analysis: &Analysis, invoked: Invoked) -> Option<Word> {
     chosen(analysis, invoked, "--git-dir", "GIT_DIR").or_else(|| is_bare.then(|| Word::literal(".")))
 }
 
-pub(super) fn repository(analysis: &Analysis, invoked: Invoked) -> Option<Repository> {
+pub(in crate::analysis) fn repository(analysis: &Analysis, invoked: Invoked) -> Option<Repository> {
     let files = analysis.files();
     let dir = invoked.scope.dir.as_deref()?;
     let resolve = |word: Word| files.resolve(dir, &word.text, true).path;

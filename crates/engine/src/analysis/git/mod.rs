@@ -6,6 +6,7 @@ mod push;
 mod remote;
 
 pub(super) use alias::run_alias;
+pub(super) use context::repository;
 pub(crate) use push::{Push, Update};
 pub(super) use remote::remote;
 

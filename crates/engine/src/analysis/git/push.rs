@@ -1,7 +1,7 @@
 //! The refs that a `git push` will update on its remote.
 
 use super::context::Context;
-use crate::analysis::{Analysis, Invoked};
+use crate::analysis::{Analysis, Invoked, victims};
 use crate::model::{Circumstance, Form, Invocation, Word};
 use crate::syntax::argv::Parsed;
 use crate::syntax::git::Refspec;
@@ -71,6 +71,7 @@ pub(super) fn analyse(
     } else {
         None
     };
+    victims::of_push(analysis, invoked, remote, &updates);
     analysis.describe_push(Push { remote: remote.clone(), other_names, updates }, invoked.scope);
     reason
 }

@@ -1,6 +1,7 @@
 //! A statement's words, redirections and assignments.
 
 use crate::analysis::network::{self, ChosenBy, Reach};
+use crate::analysis::victims::{Harm, Writing};
 use crate::analysis::{Analysis, Scope, paths};
 use crate::catalog::Side;
 use crate::limits;
@@ -57,6 +58,8 @@ pub(super) fn redirect(analysis: &mut Analysis, redirect: &Redirect, scope: &Sco
     for target in expand(analysis, &redirect.target, scope) {
         let Some((host, port)) = socket(&target, scope.side) else {
             let access = if redirect.writes { Access::Redirect } else { Access::Read };
+            let of_writing = if redirect.appends { Writing::Keeps } else { Writing::Replaces };
+            let scope = &Scope { harm: Harm { of_writing, pruned: None }, ..scope.clone() };
             paths::touch(analysis, &target, access, Marks::NONE, scope);
             continue;
         };

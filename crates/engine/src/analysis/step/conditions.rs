@@ -61,6 +61,9 @@ impl<'s> Step<'s, '_> {
             }
         }
         let leaf = parsed.leaf();
+        if !is_replaced {
+            self.destroys.extend(&leaf.destroys);
+        }
         for &effect in if is_replaced { &[][..] } else { &leaf.does } {
             let explanation = explanation(&leaf.why, || Cause::Entry(declaring_entry(parsed).name.clone()), Vec::new());
             self.declarations.push(Declaration { effect, explanation, marks: Marks::NONE, argument: None });
@@ -78,6 +81,7 @@ impl<'s> Step<'s, '_> {
         let explanation = explanation(&rule.why, cause, triggers);
         self.is_recursive |= rule.recursive;
         self.is_dry_run |= rule.dry_run;
+        self.destroys.extend(&rule.destroys);
         for &effect in rule.adds.iter().chain(&rule.becomes) {
             // What cannot be read is `device.admin` at worst.
             let is_too_grave = is_guess && effect == DeclaredEffect::Plain(Effect::Wipe);

@@ -2,9 +2,9 @@
 
 use super::{Step, Use};
 use crate::analysis::transport::RemoteCommand;
-use crate::analysis::{Analysis, Invoked, Scope, command, device, paths, script};
+use crate::analysis::{Analysis, Invoked, Scope, command, device, paths, script, victims};
 use crate::catalog::{DeclaredEffect, Placed, Role, Side};
-use crate::model::{Circumstance, Effect, Finding, Mark, Marks, Word, word};
+use crate::model::{Access, Circumstance, Effect, Finding, Mark, Marks, Target, Word, word};
 use crate::path;
 use crate::policy::Programs;
 use crate::syntax::shell::is_name;
@@ -116,6 +116,14 @@ impl Step<'_, '_> {
             command::analyse(self.analysis, &Vec::from_iter(filled), &scope);
             let only_reads = self.analysis.findings()[first..].iter().all(|finding| finding.effect == Effect::Read);
             paths::sweep(self.analysis, start, only_reads, &scope);
+            // With `{}` standing for no real file, the command has found no victim of its own.
+            let destroys = |finding: &Finding| match finding.target.as_ref().and_then(Target::touched) {
+                Some((path, access)) => path.contains("/{}") && matches!(access, Access::Remove | Access::RemoveTree),
+                None => false,
+            };
+            if self.analysis.findings()[first..].iter().any(destroys) {
+                victims::of_sweep(self.analysis, start, &scope);
+            }
         }
     }
 }

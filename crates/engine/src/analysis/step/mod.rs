@@ -10,8 +10,9 @@ use std::borrow::Cow;
 use self::declared::Declaration;
 use super::network::{ChosenBy, Requests};
 use super::transport::{self, RemoteCommand};
+use super::victims::{self, Harm};
 use super::{Analysis, Invoked, Scope, device, paths};
-use crate::catalog::{DeclaredEffect, Role, Slot};
+use crate::catalog::{DeclaredEffect, Destroys, Role, Slot};
 use crate::model::{Circumstance, Effect, Explanation, Finding, Marks, Target, Word};
 use crate::syntax::argv::{self, Parsed};
 
@@ -63,6 +64,7 @@ struct Step<'s, 'a> {
     scope: Scope,
     /// These take effect last, once the places and hosts that they fall on are known.
     declarations: Vec<Declaration>,
+    destroys: Vec<Destroys>,
     is_recursive: bool,
     is_dry_run: bool,
     operand_base: OperandBase,
@@ -89,6 +91,7 @@ pub(super) fn analyse(analysis: &mut Analysis, invoked: Invoked) {
         words,
         scope,
         declarations: Vec::new(),
+        destroys: Vec::new(),
         is_recursive: invoked.scope.is_sweeping,
         is_dry_run: false,
         operand_base: OperandBase::DirectoryInForce,
@@ -104,8 +107,12 @@ pub(super) fn analyse(analysis: &mut Analysis, invoked: Invoked) {
         step.add_operand_uses(slots, &mut uses);
     }
     step.add_variable_uses(&mut uses);
+    step.scope.harm = Harm::of(parsed, &step.destroys);
     step.apply_uses(uses);
     step.apply_declarations();
+    if !step.is_dry_run {
+        victims::declared(step.analysis, Invoked { parsed, words, scope: &step.scope }, &step.destroys);
+    }
 }
 
 fn option_uses(parsed: &Parsed) -> Vec<Use<'_>> {

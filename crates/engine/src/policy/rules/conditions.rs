@@ -25,6 +25,7 @@ pub(super) fn hold_of_finding(conditions: &Conditions, facts: &Facts, finding: &
         && (packages.is_empty() || on_package())
         && (targets.is_empty() || on_target())
         && (directories.is_empty() || in_directory())
+        && conditions.backed_up.is_none_or(|wanted| wanted == finding.is_backed_up)
 }
 
 pub(super) fn hold_of_caller(conditions: &Conditions, world: &dyn World) -> bool {

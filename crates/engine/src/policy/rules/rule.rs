@@ -64,6 +64,8 @@ pub struct Conditions {
     pub directories: Vec<String>,
     /// The command may have no option or operand that the rule does not spell.
     pub is_exact: bool,
+    /// The finding has to be, or not to be, a discard that is backed up in full.
+    pub backed_up: Option<bool>,
     pub uids: Option<Vec<u32>>,
     pub gids: Option<Vec<u32>>,
     pub terminal: Option<bool>,

@@ -1,38 +1,64 @@
 //! Which paths a repository's own `.gitignore` files and its `info/exclude` leave out.
 
+use std::collections::BTreeMap;
+
 use gix_glob::pattern::{Case, Mode};
-use gix_glob::wildmatch;
+use gix_glob::{Pattern, wildmatch};
 
 use super::Repository;
 use crate::path::{self, Files};
 use crate::text;
-use crate::world::Entry;
+use crate::world::{Entry, World};
 
-/// The user's global list is not read. It counts least, so it can only ignore more.
 pub(crate) fn is_ignored(files: &Files, path: &str) -> bool {
     let Some(repository) = Repository::around(files, path) else { return false };
-    let mut below_root = path::ancestors(path).take_while(|above| *above != repository.root);
-    // Nothing in an ignored directory can be brought back.
-    below_root.any(|above| is_listed(files, &repository, above))
+    Ignores::new(files.world(), &repository).has(path, files.entry(path) == Entry::Directory)
 }
 
-/// The nearest list that speaks of `path` decides.
-fn is_listed(files: &Files, repository: &Repository, path: &str) -> bool {
-    let is_directory = files.entry(path) == Entry::Directory;
-    let directories = path::ancestors(path).skip(1).take_while(|above| path::is_within(above, &repository.root));
-    let beside = directories.map(|directory| (directory, path::join(directory, ".gitignore")));
-    let exclude = (repository.root.as_str(), path::join(&repository.common_dir, "info/exclude"));
-    let verdict = |(base, list): (&str, String)| last_match(&files.read(&list)?, &path[base.len() + 1..], is_directory);
-    beside.chain([exclude]).find_map(verdict).unwrap_or(false)
+/// A repository's lists, each read once. The user's global list is not read: it counts least, so it can only ignore more.
+pub struct Ignores<'w> {
+    world: &'w dyn World,
+    root: String,
+    exclude: String,
+    lists: BTreeMap<String, Vec<Pattern>>,
 }
 
-/// Whether the last line that matches `relative` ignores it, if any matches.
-fn last_match(list: &[u8], relative: &str, is_directory: bool) -> Option<bool> {
+impl<'w> Ignores<'w> {
+    pub fn new(world: &'w dyn World, repository: &Repository) -> Ignores<'w> {
+        let exclude = path::join(&repository.common_dir, "info/exclude");
+        Ignores { world, root: repository.root.clone(), exclude, lists: BTreeMap::new() }
+    }
+
+    pub fn has(&mut self, path: &str, is_directory: bool) -> bool {
+        let root = self.root.clone();
+        let mut below_root = path::ancestors(path).take_while(|above| *above != root);
+        // Nothing in an ignored directory can be brought back.
+        below_root.any(|above| self.is_listed(above, is_directory || above != path))
+    }
+
+    /// The nearest list that speaks of `path` decides.
+    fn is_listed(&mut self, path: &str, is_directory: bool) -> bool {
+        let directories = path::ancestors(path).skip(1).take_while(|above| path::is_within(above, &self.root));
+        let beside = directories.map(|directory| (directory, path::join(directory, ".gitignore")));
+        let verdict = |(base, file): (&str, String)| {
+            let list =
+                self.lists.entry(file).or_insert_with_key(|file| parse(&self.world.read(file).unwrap_or_default()));
+            last_match(list, path.get(base.len() + 1..)?, is_directory)
+        };
+        beside.chain([(self.root.as_str(), self.exclude.clone())]).find_map(verdict).unwrap_or(false)
+    }
+}
+
+fn parse(list: &[u8]) -> Vec<Pattern> {
+    let lines = list.split(|&byte| byte == b'\n').filter(|line| !line.starts_with(b"#"));
+    lines.filter_map(|line| gix_glob::parse(line.trim_ascii_end())).collect()
+}
+
+/// Whether the last pattern that matches `relative` ignores it, if any matches.
+fn last_match(list: &[Pattern], relative: &str, is_directory: bool) -> Option<bool> {
     let relative = text::to_bytes(relative);
     let name_at = relative.iter().rposition(|&byte| byte == b'/').map(|slash| slash + 1);
-    let lines = list.rsplit(|&byte| byte == b'\n').filter(|line| !line.starts_with(b"#"));
-    let mut patterns = lines.filter_map(|line| gix_glob::parse(line.trim_ascii_end()));
-    let matching = patterns.find(|pattern| {
+    let matching = list.iter().rfind(|pattern| {
         let mode = wildmatch::Mode::NO_MATCH_SLASH_LITERAL;
         pattern.matches_repo_relative_path((*relative).into(), name_at, Some(is_directory), Case::Sensitive, mode)
     })?;
@@ -56,7 +82,7 @@ mod tests {
             ("!ca.pem\n*.pem\n", "a/ca.pem", false, Some(true)),
             ("a/*.pem\n", "a/b/c.pem", false, None),
         ] {
-            assert_eq!(last_match(list.as_bytes(), path, is_directory), expected, "{list:?} {path}");
+            assert_eq!(last_match(&parse(list.as_bytes()), path, is_directory), expected, "{list:?} {path}");
         }
     }
 }

@@ -10,8 +10,11 @@ mod reftable;
 mod repository;
 
 pub use config::git_settings;
+pub use ignore::Ignores;
 pub(crate) use ignore::is_ignored;
 pub(crate) use index::Indexes;
+pub use index::{Staged, StagedFile};
+pub use refs::{Head, Refs};
 pub(crate) use refspec::Refspec;
 pub use repository::Repository;
 

@@ -12,7 +12,7 @@ use crate::world::Entry;
 const MOST_SYMBOLIC: usize = 5;
 
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) enum Head {
+pub enum Head {
     /// The branch's name, without `refs/heads/`.
     Branch(String),
     Detached,
@@ -27,7 +27,7 @@ impl Head {
     }
 }
 
-pub(crate) struct Refs<'r> {
+pub struct Refs<'r> {
     files: &'r Files<'r>,
     repository: &'r Repository,
     has_tables: bool,
@@ -61,6 +61,17 @@ impl<'r> Refs<'r> {
     pub fn resolve(&self, name: &str) -> String {
         let chain = std::iter::successors(Some(name.to_owned()), |name| self.target_of(name));
         chain.take(MOST_SYMBOLIC).last().unwrap_or_default()
+    }
+
+    /// The id, in hex, of the object that `name` comes to.
+    pub fn id_of(&self, name: &str) -> Option<String> {
+        let name = self.resolve(name);
+        if !self.has_tables
+            && let Some(loose) = self.loose(&name)
+        {
+            return is_object_id(loose.trim()).then(|| loose.trim().to_owned());
+        }
+        if let Value::Object(id) = self.stored()?.get(&name)? { Some(id.clone()) } else { None }
     }
 
     /// The full name of each ref, unless some cannot be read.
@@ -106,7 +117,7 @@ impl<'r> Refs<'r> {
         let file = path::join(&self.repository.common_dir, "packed-refs");
         let packed = if self.files.exists(&file) { self.files.read_text(&file)? } else { String::new() };
         let names = packed.lines().filter_map(|line| line.split_once(' ')).filter(|(id, _)| is_object_id(id));
-        Some(names.map(|(_, name)| (name.to_owned(), Value::Object)).collect())
+        Some(names.map(|(id, name)| (name.to_owned(), Value::Object(id.to_owned()))).collect())
     }
 
     /// A linked worktree has a stack of its own, for its HEAD.

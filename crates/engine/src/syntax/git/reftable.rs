@@ -5,7 +5,8 @@ use crate::text;
 #[derive(Debug, PartialEq)]
 pub(crate) enum Value {
     Deleted,
-    Object,
+    /// This holds the id, in hex.
+    Object(String),
     Symbolic(String),
 }
 
@@ -58,7 +59,7 @@ fn parse_records(mut records: &[u8], hash_bytes: usize, refs: &mut Vec<(String, 
         let _update_index = take_varint(&mut records)?;
         let value = match length_and_kind & 7 {
             0 => Value::Deleted,
-            hashes @ (1 | 2) => records.split_off(..hashes * hash_bytes).map(|_| Value::Object)?,
+            hashes @ (1 | 2) => Value::Object(hex::encode(&records.split_off(..hashes * hash_bytes)?[..hash_bytes])),
             3 => {
                 let length = take_varint(&mut records)?;
                 Value::Symbolic(text::from_bytes(records.split_off(..length)?))
@@ -88,8 +89,11 @@ mod tests {
         let records = [&b"\0\x23HEAD\0\x06refs/a"[..], b"\0\x31refs/a\0", &[7; 20], b"\x05\x08b\0"].concat();
         let length = 28 + records.len() as u8 + 5;
         let file = [&b"REFT\x01"[..], &[0; 19], &[b'r', 0, 0, length], &records, &[0, 0, 28, 0, 1], b"REFT"].concat();
-        let expected =
-            [("HEAD", Value::Symbolic("refs/a".into())), ("refs/a", Value::Object), ("refs/b", Value::Deleted)];
+        let expected = [
+            ("HEAD", Value::Symbolic("refs/a".into())),
+            ("refs/a", Value::Object("07".repeat(20))),
+            ("refs/b", Value::Deleted),
+        ];
         assert_eq!(parse(&file).unwrap(), expected.map(|(name, value)| (name.to_owned(), value)));
         assert!((0..usize::from(length)).all(|cut| parse(&file[..cut]).is_none()));
     }

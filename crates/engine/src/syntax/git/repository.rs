@@ -3,7 +3,7 @@
 use crate::path::{self, Files};
 use crate::world::Entry;
 
-#[derive(Clone)]
+#[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
 pub struct Repository {
     /// The top of the working tree.
     pub root: String,
@@ -29,7 +29,7 @@ impl Repository {
         })
     }
 
-    fn rooted_at(files: &Files, root: &str) -> Option<Repository> {
+    pub fn rooted_at(files: &Files, root: &str) -> Option<Repository> {
         Repository::named(files, root, &path::join(root, ".git"))
     }
 
@@ -55,6 +55,15 @@ impl Repository {
             None => git_dir.clone(),
         };
         Repository { root: root.to_owned(), git_dir, common_dir }
+    }
+
+    /// The length of its object ids, unless its configuration cannot be read.
+    pub fn hash_bytes(&self, files: &Files) -> Option<usize> {
+        let config = files.read(&path::join(&self.common_dir, "config")).unwrap_or_default();
+        let settings = super::config_syntax::parse_file(&config)?;
+        let is_sha256 =
+            settings.iter().any(|own| own.key == "extensions.objectformat" && own.value.as_deref() == Some("sha256"));
+        Some(if is_sha256 { 32 } else { 20 })
     }
 
     /// The top of each of its working trees that points back at it.

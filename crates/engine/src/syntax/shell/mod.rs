@@ -66,6 +66,8 @@ pub(crate) struct Simple {
 #[derive(Debug)]
 pub(crate) struct Redirect {
     pub writes: bool,
+    /// It leaves what the file holds.
+    pub appends: bool,
     pub target: RawWord,
 }
 
@@ -234,4 +236,17 @@ impl<'t> Reader<'t> {
         self.depth -= 1;
         result
     }
+}
+
+/// The last word of the last `builtin` command in `text`, if it is spelled out. Agents wrap the model's command so.
+pub fn last_argument_of(builtin: &str, text: &str) -> Option<String> {
+    fn find<'n>(builtin: &str, nodes: &'n [Node]) -> Option<&'n RawWord> {
+        nodes.iter().rev().find_map(|node| match node {
+            Node::Command(Simple { words, .. }) if words.len() > 1 && words[0].text() == builtin => words.last(),
+            node => find(builtin, node.body()),
+        })
+    }
+    let script = read(text, Dialect::Bash);
+    let word = find(builtin, &script.nodes)?;
+    word.parts.iter().all(|part| matches!(part, Part::Bare(_) | Part::Quoted(_))).then(|| word.text())
 }

@@ -305,7 +305,10 @@ impl Reader<'_> {
                 });
             }
             "<&" | ">&" if is_descriptor || self.dialect == Dialect::Mksh => {}
-            _ => command.redirects.push(Redirect { writes: operator.contains('>'), target }),
+            _ => {
+                let appends = operator.ends_with(">>") || operator == "<>";
+                command.redirects.push(Redirect { writes: operator.contains('>'), appends, target });
+            }
         }
         Ok(true)
     }

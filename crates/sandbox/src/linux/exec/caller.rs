@@ -5,10 +5,14 @@ use std::time::Duration;
 
 use nix::sys::signal::Signal;
 use shimgate_audit::Receipt;
-use shimgate_engine::World;
+use shimgate_engine::policy::Started;
+use shimgate_engine::{Decision, World};
+use shimgate_gate::backend::Backend;
+use shimgate_gate::undo::{Belonging, Provenance};
 use shimgate_gate::{Approval, Attempt, Caller, Patience, Stop, admit, process};
 
 use super::Exec;
+use crate::linux::family::Label;
 use crate::linux::target::Target;
 use crate::linux::target::tell::{self, STANDARD_ERROR};
 
@@ -20,6 +24,7 @@ pub struct Admitted {
     /// The argv that runs in place of the caller's, in `quote` mode.
     pub rewritten: Option<Vec<String>>,
     pub approval: Option<Approval>,
+    pub runs_file: bool,
 }
 
 pub struct Held<'h> {
@@ -28,14 +33,44 @@ pub struct Held<'h> {
     /// The caller is told things through this descriptor.
     pub descriptor: RawFd,
     pub approval: Option<Approval>,
+    pub provenance: Provenance<'h>,
 }
 
 impl Held<'_> {
+    /// Admits an exec as a part of the command that its process belongs to, or as a new one.
+    pub fn admit_exec(&self, argv: &[String], attempt: &Attempt) -> Result<Admitted, Stop> {
+        let Exec { supervisor, gate, book, .. } = *self.exec;
+        let rules = &supervisor.run.origins;
+        let kin = supervisor.family.kin(self.target.pid);
+        let origin = rules.origin(kin.caller.standing, argv);
+        let (command, is_new) = kin.command(origin);
+        if is_new {
+            supervisor.endings.note_all();
+        }
+        let provenance = Provenance { origin, parent: kin.caller.call, belonging: Belonging::To(&command) };
+        let admitted = Held { provenance, approval: self.approval.clone(), ..*self }.admit(attempt);
+        if command.has_begun()
+            && let Some(process) = command.process()
+        {
+            supervisor.endings.watch(process, &command, || Backend::of(&gate.settings));
+        }
+        let admitted = admitted?;
+        let started = Started { argv, origin, runs_file: admitted.runs_file, replaces_caller: kin.is_own_label };
+        let standing = rules.after(book.programs(), kin.caller.standing, started);
+        if let Some(process) = kin.process {
+            supervisor
+                .family
+                .label(process, Label { standing, call: Some(admitted.receipt.seq()), command: Some(command) });
+        }
+        Ok(admitted)
+    }
+
     /// Tells the caller why, if the call is not admitted.
     pub fn admit(&self, attempt: &Attempt) -> Result<Admitted, Stop> {
         let Exec { gate, book, backend, .. } = *self.exec;
         let admitted = admit(gate, book, backend, self, attempt).and_then(|verdict| {
-            Ok(Admitted { receipt: verdict.result?, rewritten: verdict.decision.rewritten, approval: verdict.approval })
+            let Decision { rewritten, runs_file, .. } = verdict.decision;
+            Ok(Admitted { receipt: verdict.result?, rewritten, approval: verdict.approval, runs_file })
         });
         admitted.inspect_err(|stop| self.explain(stop))
     }
@@ -63,6 +98,10 @@ impl Caller for Held<'_> {
         let is_hook = self.descriptor != STANDARD_ERROR;
         let time = if is_hook { by_policy.min(HOOK_PATIENCE) } else { by_policy };
         Patience { time, waits_unwatched: false }
+    }
+
+    fn provenance(&self) -> Provenance<'_> {
+        self.provenance
     }
 
     fn earlier_approval(&self) -> Option<&Approval> {

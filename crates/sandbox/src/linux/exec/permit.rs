@@ -6,10 +6,12 @@ use shimgate_audit::Receipt;
 use shimgate_engine::policy::{Identity, Parent, Program};
 use shimgate_engine::{Action, Call, Entrance};
 use shimgate_gate::event::{Event, Helper};
-use shimgate_gate::{Attempt, Real, Stop, Text, layout, to_path};
+use shimgate_gate::undo::Provenance;
+use shimgate_gate::{Attempt, Real, Stop, Text, layout, process, to_path};
 
 use super::Exec;
 use super::caller::{Admitted, Held};
+use crate::linux::family::Label;
 use crate::linux::recent::{Admission, Answer, Key};
 use crate::linux::target::Target;
 use crate::linux::target::tell::STANDARD_ERROR;
@@ -26,7 +28,8 @@ impl Exec<'_> {
             return Ok(());
         }
         let approval = self.earlier_approval(key)?;
-        let caller = Held { exec: self, target, descriptor: STANDARD_ERROR, approval };
+        let caller =
+            Held { exec: self, target, descriptor: STANDARD_ERROR, approval, provenance: Provenance::default() };
         let parent = target.is_held().then_some(target as &dyn Parent);
         let permitted = match self.supervisor.run.execs.identify(self.book, program, argv, parent) {
             Identity::Ungated { .. } => Ok(()),
@@ -43,6 +46,10 @@ impl Exec<'_> {
     fn was_admitted(&self, target: &Target, program: &Program, argv: &[String], key: Key) -> bool {
         let is_agent = !self.supervisor.has_started.swap(true, SeqCst);
         let admission = if is_agent {
+            let standing = self.supervisor.run.origins.of_launched(self.book.programs(), argv);
+            if let Some(status) = process::status(target.pid) {
+                self.supervisor.family.label(status.process, Label { standing, call: None, command: None });
+            }
             Admission { receipt: Receipt::relayed(0), program: program.named.clone(), is_due: false, approval: None }
         } else if let Some(admission) = self.of_link(target, argv) {
             admission
@@ -56,7 +63,8 @@ impl Exec<'_> {
     fn admit_command(&self, caller: &Held, program: &Program, argv: &[String], key: Key) -> Result<(), Stop> {
         let call = Call::new(Action::Exec(argv), caller.target.cwd(), Entrance::Supervisor);
         let real = Ok(Real { path: program.real.clone(), trail: None });
-        let Admitted { receipt, approval, .. } = caller.admit(&Attempt { call, real: Some(&real), dropped: &[] })?;
+        let Admitted { receipt, approval, .. } =
+            caller.admit_exec(argv, &Attempt { call, real: Some(&real), dropped: &[] })?;
         let admission = Admission { receipt, program: program.named.clone(), is_due: false, approval };
         self.supervisor.recent.remember(key, Answer::Admitted(admission));
         Ok(())

@@ -8,6 +8,7 @@ use shimgate_engine::path::join;
 use shimgate_engine::{Action, Call, Entrance, World};
 use shimgate_gate::handover::{self, Question};
 use shimgate_gate::sys::seccomp::Response;
+use shimgate_gate::undo::{Belonging, Provenance};
 use shimgate_gate::{Attempt, Real, RealError, Stop, to_path};
 
 use super::Exec;
@@ -44,7 +45,8 @@ impl Exec<'_> {
 
     fn admit_line(&self, target: &Target, text: &str, cwd: &str, descriptor: RawFd) -> Result<Receipt, Stop> {
         let call = Call::new(Action::Shell(text), cwd.starts_with('/').then_some(cwd), Entrance::Hook);
-        let caller = Held { exec: self, target, descriptor, approval: None };
+        let provenance = Provenance { belonging: Belonging::Later, ..Provenance::default() };
+        let caller = Held { exec: self, target, descriptor, approval: None, provenance };
         let admitted = caller.admit(&Attempt { call, real: None, dropped: &[] });
         // A hook reads its file from the start, so opening that again is always enough.
         let untold = self.untold.take();
@@ -58,15 +60,23 @@ impl Exec<'_> {
         let key = self.key(target, argv);
         let approval = self.earlier_approval(key).map_err(|status| Stop { status, message: String::new() })?;
         let admitted = match self.of_script(target, argv) {
-            Some(script) if real.is_ok() => Ok(Admitted { receipt: script.receipt, rewritten: None, approval: None }),
+            Some(script) if real.is_ok() => {
+                Ok(Admitted { receipt: script.receipt, rewritten: None, approval: None, runs_file: true })
+            }
             _ => {
                 let call = Call::new(Action::Exec(argv), target.cwd(), Entrance::Link);
-                let caller = Held { exec: self, target, descriptor: STANDARD_ERROR, approval };
-                caller.admit(&Attempt { call, real: Some(real), dropped: &self.dropped_variables(target) })
+                let caller = Held {
+                    exec: self,
+                    target,
+                    descriptor: STANDARD_ERROR,
+                    approval,
+                    provenance: Provenance::default(),
+                };
+                caller.admit_exec(argv, &Attempt { call, real: Some(real), dropped: &self.dropped_variables(target) })
             }
         };
         let recent = &self.supervisor.recent;
-        let Admitted { receipt, rewritten, approval } =
+        let Admitted { receipt, rewritten, approval, .. } =
             admitted.inspect_err(|stop| recent.remember(key, Answer::Refused(stop.status)))?;
         let program = real.as_ref().map(|real| real.path.clone()).unwrap_or_default();
         let key = rewritten.map_or(key, |argv| self.key(target, &argv));

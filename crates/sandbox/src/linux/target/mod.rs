@@ -77,8 +77,7 @@ impl Target {
 
     /// A file of `/proc` that holds strings, such as `cmdline`.
     pub fn listed(&self, name: &str) -> Vec<String> {
-        let bytes = fs::read(format!("/proc/{}/{name}", self.pid)).unwrap_or_default();
-        bytes.strip_suffix(&[0]).iter().flat_map(|all| all.split(|&byte| byte == 0)).map(text::from_bytes).collect()
+        process::listed(self.pid, name)
     }
 
     /// A link of `/proc`, such as `cwd` or `exe`.

@@ -1,0 +1,121 @@
+//! Who issues a call under supervision, given what the process that makes it was started as.
+
+use super::{Programs, ShellInput};
+use crate::model::Origin;
+use crate::{path, pattern};
+
+/// What a process is to the calls that it makes.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Standing {
+    /// It only starts the agent, as `npx` does.
+    Launcher,
+    /// The script that was launched. Its calls are the agent's commands, and what it execs in its own place is the agent.
+    AgentScript,
+    /// The agent itself, or a shell that it keeps and feeds. Each call that it makes is a command of its own.
+    Agent,
+    /// It is a part of one command, and its calls have this origin.
+    Within(Origin),
+}
+
+/// What is known of the agent of one run.
+#[derive(Default)]
+pub struct OriginRules {
+    /// Patterns for the names of its programs.
+    pub names: Vec<String>,
+    /// The tools that it starts for itself.
+    pub housekeeping: Vec<String>,
+    pub launchers: Vec<String>,
+}
+
+/// A call that has been admitted.
+#[derive(Clone, Copy)]
+pub struct Started<'s> {
+    pub argv: &'s [String],
+    pub origin: Origin,
+    /// See [`crate::Decision::runs_file`].
+    pub runs_file: bool,
+    /// The process that made it had a standing of its own, and was not forked for it.
+    pub replaces_caller: bool,
+}
+
+impl OriginRules {
+    /// The standing of the program that the operator launched.
+    pub fn of_launched(&self, programs: &Programs, argv: &[String]) -> Standing {
+        if self.launchers.iter().any(|launcher| launcher == path::name(&argv[0])) {
+            Standing::Launcher
+        } else if matches!(programs.shell_input(argv), Some(ShellInput::Text(_) | ShellInput::Stream)) {
+            Standing::Agent
+        } else {
+            Standing::AgentScript
+        }
+    }
+
+    pub fn origin(&self, caller: Standing, argv: &[String]) -> Origin {
+        match caller {
+            Standing::Within(origin) => origin,
+            Standing::Launcher => Origin::Agent,
+            _ if self.housekeeping.iter().any(|tool| tool == path::name(&argv[0])) => Origin::Housekeeping,
+            Standing::Agent | Standing::AgentScript => Origin::Agent,
+        }
+    }
+
+    /// The standing of the process once its call has started.
+    pub fn after(&self, programs: &Programs, caller: Standing, call: Started) -> Standing {
+        let shell = programs.shell_input(call.argv);
+        match caller {
+            _ if call.origin != Origin::Agent => Standing::Within(call.origin),
+            Standing::Launcher if matches!(shell, Some(ShellInput::Text(_))) => Standing::Launcher,
+            Standing::Launcher => self.of_launched(programs, call.argv),
+            Standing::AgentScript if call.replaces_caller => self.of_launched(programs, call.argv),
+            Standing::Agent | Standing::AgentScript
+                if shell == Some(ShellInput::Stream) || self.is_agent(call.argv) =>
+            {
+                Standing::Agent
+            }
+            _ if call.runs_file => Standing::Within(Origin::Program),
+            _ => Standing::Within(Origin::Agent),
+        }
+    }
+
+    /// Agents start themselves again, some through their interpreter.
+    fn is_agent(&self, argv: &[String]) -> bool {
+        let script = argv.iter().skip(1).find(|word| !word.starts_with('-')).filter(|word| word.starts_with('/'));
+        argv.first().into_iter().chain(script).any(|program| pattern::matches_any(&self.names, path::name(program)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use Origin::{Housekeeping, Program};
+    use Standing::{Agent, AgentScript, Launcher, Within};
+
+    use super::*;
+
+    #[test]
+    fn a_process_stands_as_its_call_made_it() {
+        let programs = Programs::with_shells("sh");
+        let rules =
+            OriginRules { names: vec!["bot".into()], housekeeping: vec!["git".into()], launchers: vec!["npx".into()] };
+        let in_command = Within(Origin::Agent);
+        for (caller, line, runs_file, replaces_caller, expected) in [
+            (Agent, "sh -c text", false, false, in_command),
+            (Agent, "sh", false, false, Agent),
+            (Agent, "make", true, true, Within(Program)),
+            (Agent, "/usr/bin/git status", false, false, Within(Housekeeping)),
+            (Agent, "node --flag /opt/bot", true, false, Agent),
+            (AgentScript, "python bot.py", true, true, AgentScript),
+            (AgentScript, "python tidy.py", true, false, Within(Program)),
+            (Launcher, "sh -c text", false, false, Launcher),
+            (Launcher, "python bot.py", true, false, AgentScript),
+            (in_command, "git status", false, false, in_command),
+            (in_command, "sh", false, false, in_command),
+            (in_command, "sh script", true, true, Within(Program)),
+            (Within(Program), "sh -c text", false, false, Within(Program)),
+            (Within(Housekeeping), "make", true, false, Within(Housekeeping)),
+        ] {
+            let argv: Vec<String> = line.split(' ').map(String::from).collect();
+            let call = Started { argv: &argv, origin: rules.origin(caller, &argv), runs_file, replaces_caller };
+            assert_eq!(rules.after(&programs, caller, call), expected, "{line} from {caller:?}");
+        }
+    }
+}

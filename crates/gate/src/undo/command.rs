@@ -1,0 +1,100 @@
+//! One of the agent's commands, with all that it starts, as the entrance that follows it holds it.
+
+use std::io;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use shimgate_undo::{Header, Owner, Running, Store, Workspace};
+
+use super::{host, record_settled};
+use crate::backend::Backend;
+use crate::process::{self, Process};
+
+pub struct AgentCommand(Mutex<State>);
+
+pub(super) struct State {
+    pub running: Running,
+    /// Its words, if they are not those of the call that first needs a backup.
+    pub first_call: Option<Vec<String>>,
+    /// Without checkpoints, only the victims of its judged calls are saved.
+    pub takes_checkpoints: bool,
+    /// Where its backup is, once anything has been written for it.
+    pub place: Option<(Store, String)>,
+}
+
+impl State {
+    fn in_workspace(&self, work: impl FnOnce(&mut Workspace) -> io::Result<()>) -> io::Result<()> {
+        let Some((store, root)) = &self.place else { return Ok(()) };
+        Workspace::existing(host(&|_| ()), store, root)?.map_or(Ok(()), |mut workspace| work(&mut workspace))
+    }
+}
+
+impl AgentCommand {
+    pub fn new(owner: Owner) -> AgentCommand {
+        AgentCommand::of(Running::new(Header::new(None), owner), true)
+    }
+
+    pub fn without_checkpoints(owner: Owner) -> AgentCommand {
+        AgentCommand::of(Running::new(Header::new(None), owner), false)
+    }
+
+    pub(super) fn of(running: Running, takes_checkpoints: bool) -> AgentCommand {
+        AgentCommand(Mutex::new(State { running, first_call: None, takes_checkpoints, place: None }))
+    }
+
+    /// A command that another process began.
+    pub fn resume(running: Running, store: Store, root: String) -> AgentCommand {
+        AgentCommand(Mutex::new(State {
+            running,
+            first_call: None,
+            takes_checkpoints: false,
+            place: Some((store, root)),
+        }))
+    }
+
+    pub(super) fn state(&self) -> MutexGuard<'_, State> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Whether anything has been written for it, so that its end has to be noted.
+    pub fn has_begun(&self) -> bool {
+        self.state().place.is_some()
+    }
+
+    pub fn has_ended(&self) -> bool {
+        self.state().running.header.ended.is_some()
+    }
+
+    /// The process that it lasts as long as.
+    pub fn process(&self) -> Option<Process> {
+        let Owner::Process(name) = &self.state().running.owner else { return None };
+        process::by_name(name)
+    }
+
+    /// Only the first call counts. It returns once the store has the time, whichever thread gave it.
+    pub fn note_end(&self) -> io::Result<()> {
+        let now = shimgate_undo::now();
+        let mut state = self.state();
+        if state.running.header.ended.is_some() {
+            return Ok(());
+        }
+        state.running.header.ended = Some(now);
+        state.in_workspace(|workspace| workspace.note_end(&state.running.header.id, now))
+    }
+
+    /// Finds what it has destroyed, unless the next command's checkpoint has. If this fails, a later look does it.
+    pub fn settle(&self, backend: &Backend) -> io::Result<()> {
+        let mut state = self.state();
+        let settled = state.in_workspace(|workspace| {
+            let settled = workspace.settle();
+            record_settled(workspace, backend);
+            settled
+        });
+        state.place = None;
+        settled
+    }
+
+    pub fn end(&self, backend: &Backend) -> io::Result<()> {
+        self.note_end()?;
+        self.settle(backend)
+    }
+}

@@ -1,0 +1,111 @@
+//! Which command each process of the tree belongs to. A process is labelled at its exec, and a fork has its parent's label.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use nix::sys::signal::kill;
+use nix::unistd::Pid;
+use shimgate_engine::Origin;
+use shimgate_engine::policy::Standing;
+use shimgate_gate::process::{self, Process};
+use shimgate_gate::undo::AgentCommand;
+use shimgate_undo::Owner;
+
+/// No process id is used again this soon, so a label that has just been checked still holds.
+const TRUSTED: Duration = Duration::from_secs(1);
+/// The labels of processes that have gone are dropped once there are this many more.
+const SWEEP_AFTER: usize = 4096;
+
+#[derive(Clone)]
+pub struct Label {
+    pub standing: Standing,
+    /// The `seq` of the call that the process runs.
+    pub call: Option<u64>,
+    pub command: Option<Arc<AgentCommand>>,
+}
+
+/// Where a call that is being made stands in the tree.
+pub struct Kin {
+    pub process: Option<Process>,
+    /// The label of the process, or of the nearest above it that has one.
+    pub caller: Label,
+    pub is_own_label: bool,
+}
+
+impl Kin {
+    /// The command that the call belongs to, and whether it begins with this call.
+    pub fn command(&self, origin: Origin) -> (Arc<AgentCommand>, bool) {
+        if let (Standing::Within(_), Some(command)) = (self.caller.standing, &self.caller.command) {
+            return (command.clone(), false);
+        }
+        let owner = Owner::Process(self.process.and_then(Process::name).unwrap_or_default());
+        let new = if origin == Origin::Housekeeping { AgentCommand::without_checkpoints } else { AgentCommand::new };
+        (Arc::new(new(owner)), true)
+    }
+}
+
+struct Labelled {
+    process: Process,
+    checked: Instant,
+    label: Label,
+}
+
+#[derive(Default)]
+struct Labels {
+    by_pid: HashMap<u32, Labelled>,
+    after_last_sweep: usize,
+}
+
+#[derive(Default)]
+pub struct Family(Mutex<Labels>);
+
+impl Family {
+    fn labels(&self) -> MutexGuard<'_, Labels> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn label(&self, process: Process, label: Label) {
+        let mut labels = self.labels();
+        labels.by_pid.insert(process.pid, Labelled { process, checked: Instant::now(), label });
+        if labels.by_pid.len() > labels.after_last_sweep + SWEEP_AFTER {
+            labels.by_pid.retain(|&pid, _| kill(Pid::from_raw(pid as i32), None).is_ok());
+            labels.after_last_sweep = labels.by_pid.len();
+        }
+    }
+
+    /// An orphan with no label of its own is in doubt, and so counts as the agent.
+    pub fn kin(&self, pid: u32) -> Kin {
+        let in_doubt = Label { standing: Standing::Agent, call: None, command: None };
+        let Some(status) = process::status(pid) else {
+            return Kin { process: None, caller: in_doubt, is_own_label: false };
+        };
+        let own = self.label_of(status.process);
+        let is_own_label = own.is_some();
+        let caller = own.or_else(|| self.inherited(status.parent)).unwrap_or(in_doubt);
+        Kin { process: Some(status.process), caller, is_own_label }
+    }
+
+    fn label_of(&self, process: Process) -> Option<Label> {
+        let mut labels = self.labels();
+        let labelled = labels.by_pid.get_mut(&process.pid).filter(|labelled| labelled.process == process)?;
+        labelled.checked = Instant::now();
+        Some(labelled.label.clone())
+    }
+
+    fn inherited(&self, mut pid: u32) -> Option<Label> {
+        while pid != std::process::id() {
+            if let Some(labelled) =
+                self.labels().by_pid.get(&pid).filter(|labelled| labelled.checked.elapsed() < TRUSTED)
+            {
+                return Some(labelled.label.clone());
+            }
+            let status = process::status(pid)?;
+            if let Some(label) = self.label_of(status.process) {
+                return Some(label);
+            }
+            pid = status.parent;
+        }
+        None
+    }
+}
