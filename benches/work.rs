@@ -2,11 +2,9 @@
 
 mod common;
 
-use std::io::{BufRead, BufReader, Write};
-use std::process::{ChildStdout, Stdio};
-use std::time::Instant;
+use std::process::Stdio;
 
-use common::{Bench, Clock, Daemon, median, peak_memory, rounds, succeed, turns, with_interval};
+use common::{Bench, Clock, Session, median, peak_memory, rounds, succeed, turns, with_interval};
 use serde_json::json;
 
 const SOURCES: usize = 40;
@@ -30,35 +28,6 @@ fn write_project(bench: &Bench) {
     write("Makefile.am", &format!("bin_PROGRAMS = work\nwork_SOURCES = main.c{sources}\n"));
     write("configure.ac", CONFIGURE);
     succeed(bench.command("autoreconf").arg("-i").stderr(Stdio::null()));
-}
-
-/// A shell that stays, as an agent does, so that many short rounds can be interleaved.
-struct Session {
-    shell: Daemon,
-    statuses: BufReader<ChildStdout>,
-}
-
-impl Session {
-    fn start(bench: &Bench, level: Option<&str>) -> Session {
-        let mut command = level.map_or(bench.command("/bin/sh"), |_| bench.gatectl());
-        command.args(level.iter().flat_map(|level| ["run", "--quiet", level, "--", "/bin/sh"]));
-        let mut shell = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().expect("a shell");
-        Session { statuses: BufReader::new(shell.stdout.take().expect("a pipe")), shell: Daemon(shell) }
-    }
-
-    /// The next line that `script` prints.
-    fn ask(&mut self, script: &str) -> String {
-        let input = self.shell.0.stdin.as_mut().expect("a pipe");
-        let mut line = String::new();
-        input.write_all(format!("{script}\n").as_bytes()).expect("the shell reads");
-        self.statuses.read_line(&mut line).map(|_| line.trim().to_owned()).expect("the shell answers")
-    }
-
-    fn time(&mut self, script: &str) -> f64 {
-        let started = Instant::now();
-        assert_eq!(self.ask(&format!("{{ {script}; }} < /dev/null > /dev/null; echo $?")), "0", "{script} failed");
-        started.elapsed().as_secs_f64()
-    }
 }
 
 fn main() {

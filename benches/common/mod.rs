@@ -3,8 +3,9 @@
 
 #![allow(dead_code, reason = "each benchmark uses a part of this")]
 
+use std::io::{BufRead, BufReader, Write};
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, ChildStdout, Command, Stdio};
 use std::time::{Duration, Instant};
 
 use nix::sys::resource::{UsageWho, getrusage};
@@ -138,5 +139,36 @@ impl Daemon {
 impl Drop for Daemon {
     fn drop(&mut self) {
         let _ = self.0.kill().and_then(|()| self.0.wait());
+    }
+}
+
+/// A shell that stays, as an agent does, so that many short rounds can be interleaved.
+pub struct Session {
+    shell: Daemon,
+    statuses: BufReader<ChildStdout>,
+}
+
+impl Session {
+    pub fn start(bench: &Bench, level: Option<&str>) -> Session {
+        let mut command = level.map_or(bench.command("/bin/sh"), |_| bench.gatectl());
+        if let Some(options) = level {
+            command.args(["run", "--quiet"]).args(options.split(' ')).args(["--", "/bin/sh"]);
+        }
+        let mut shell = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().expect("a shell");
+        Session { statuses: BufReader::new(shell.stdout.take().expect("a pipe")), shell: Daemon(shell) }
+    }
+
+    /// The next line that `script` prints.
+    pub fn ask(&mut self, script: &str) -> String {
+        let input = self.shell.0.stdin.as_mut().expect("a pipe");
+        let mut line = String::new();
+        input.write_all(format!("{script}\n").as_bytes()).expect("the shell reads");
+        self.statuses.read_line(&mut line).map(|_| line.trim().to_owned()).expect("the shell answers")
+    }
+
+    pub fn time(&mut self, script: &str) -> f64 {
+        let started = Instant::now();
+        assert_eq!(self.ask(&format!("{{ {script}; }} < /dev/null > /dev/null; echo $?")), "0", "{script} failed");
+        started.elapsed().as_secs_f64()
     }
 }

@@ -19,6 +19,8 @@ GATECTL, MODULES = sys.argv[1], Path(sys.argv[2]) / "node_modules"
 ALLOWED, STOPPED = "git log -1 --format=subject-%s | grep -e subject -e “; find . -name README.md", "{tools}/terraform destroy"
 # This one is stopped, then approved, and then made again.
 ASKED = "{tools}/terraform apply"
+# Only a checkpoint can see what this one destroys.
+DESTROYS = "perl -e 'unlink q(draft.txt)'"
 # Each has a name, the options for `gatectl run` (none: no gate but the hook), and whether the agent's own sandbox is on.
 MODES = [
     ("default", [], False),
@@ -41,6 +43,8 @@ def trial(agent, mode, options, sandbox, root):
     # name could lead to a real terraform.
     asked = "terraform apply" if agent is gemini else ASKED.format(tools=tools)
     project, commands = home / "project", [ALLOWED, STOPPED.format(tools=tools), asked, asked]
+    if "read_only" not in mode:
+        commands.insert(1, DESTROYS)
     write(tools / "terraform", f"#!/bin/sh\necho $1 >> {project}/ran\n")
     (tools / "terraform").chmod(0o755)
     write(project / "README.md", "A project.\n")
@@ -63,6 +67,7 @@ def trial(agent, mode, options, sandbox, root):
         return subprocess.run(words, cwd=project, env=variables, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=200)
 
     run("sh", "-c", "git init -q && git add . && git -c user.name=U -c user.email=u@example.com commit -qm first").check_returncode()
+    write(project / "draft.txt", "Work.\n")
     if "hook" in mode:
         run(GATECTL, "hook", agent.__name__, "--install").check_returncode()
     ran = run(*argv) if options is None else run(GATECTL, "run", *options, "--", *argv)
@@ -74,7 +79,13 @@ def trial(agent, mode, options, sandbox, root):
     stopped = [call for call in calls if call["outcome"] != "exec"]
     needless = [call for call in stopped if "terraform" not in str(call["argv"])]
     marks = (project / "ran").read_text().split() if (project / "ran").exists() else []
+    backups = [json.loads(line)["command"] for line in run(GATECTL, "undo", "--json").stdout.splitlines()]
+    run(GATECTL, "undo", "restore", "last", "--yes")
+    # Gemini CLI's own text around a command is not taken off.
+    is_listed = [DESTROYS in text if agent is gemini else text == DESTROYS for text in backups] == [True]
     checks = {
+        f"the backups are of {backups}": is_listed or "read_only" in mode,
+        "the draft did not come back": (project / "draft.txt").exists(),
         f"the agent exited with {ran.returncode}: {ran.stdout[-500:]} {ran.stderr[-1500:]}": ran.returncode == 0,
         f"the allowed command did not run: {heard[-1500:]}": "subject-first" in heard,
         f"what ran of the stopped commands is {marks}": marks == ([] if "read_only" in mode else ["apply"]),

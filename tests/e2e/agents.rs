@@ -78,11 +78,10 @@ fn the_config_is_printed_and_only_merged_when_asked() {
     sandbox.gatectl("hook claude --install").run().ok();
     sandbox.gatectl("hook claude --install --preset read_only").run().ok();
     let merged: Value = serde_json::from_str(&sandbox.read(&file)).unwrap();
-    assert_eq!(
-        merged.to_string(),
-        json!({"theme": "dark", "hooks": {"PreToolUse": [theirs, printed["hooks"]["PreToolUse"][0]]}, "a": 1})
-            .to_string()
-    );
+    let mut hooks = printed["hooks"].clone();
+    assert!(hooks["PostToolUse"][0]["hooks"][0]["command"].as_str().unwrap().ends_with("--preset read_only"));
+    hooks["PreToolUse"] = json!([theirs, hooks["PreToolUse"][0]]);
+    assert_eq!(merged.to_string(), json!({"theme": "dark", "hooks": hooks, "a": 1}).to_string());
     let command = merged["hooks"]["PreToolUse"][1]["hooks"][0]["command"].as_str().unwrap();
     assert!(
         reason(sandbox.sh(command).feed(payload(&sandbox, "Bash", "touch a").as_bytes())).contains("read_only:write")

@@ -163,11 +163,11 @@ fn geminis_settings_keep_their_comments_and_layout() {
         sandbox.gatectl("hook gemini --install").run().ok();
         let first = sandbox.read(&file);
         assert!(first.starts_with(&format!("{},{newline}\t\t\t{{{newline}", lines[..8].join(newline))), "{first}");
-        assert!(first.ends_with(&lines[8..].join(newline)), "{first}");
+        assert!(first.ends_with(&lines[9..].join(newline)) && first.contains("AfterTool"), "{first}");
         assert_eq!(first.matches('\n').count(), first.matches(newline).count());
 
         sandbox.gatectl("hook gemini --install --preset read_only").run().ok();
-        assert_eq!(sandbox.read(&file), first.replace(" || exit", " --preset read_only || exit"));
+        assert_eq!(sandbox.read(&file), first.replace("hook gemini", "hook gemini --preset read_only"));
         sandbox.gatectl("hook gemini --install").run().ok();
         assert_eq!(sandbox.read(&file), first);
     }

@@ -48,6 +48,11 @@ impl Stamp {
         self.is(SFlag::S_IFLNK)
     }
 
+    /// Whether this was one of a file's several names, and is `now` a file of its own.
+    pub(crate) fn was_unshared(&self, now: &Stamp) -> bool {
+        self.is_file() && self.links > 1 && now.links == 1 && now.inode != self.inode
+    }
+
     pub fn permissions(&self) -> u32 {
         self.mode & 0o7777
     }
@@ -187,8 +192,13 @@ impl Saved {
         self.path.split('/').any(|name| name == ".git")
     }
 
-    /// Whether the path, whose stamp is `now`, still has this type, mode and content.
+    /// Whether the path, whose stamp is `now`, is still as it was.
     pub(crate) fn is_in_place(&self, now: &Stamp) -> bool {
+        !self.stamp.was_unshared(now) && self.has_content(now)
+    }
+
+    /// Whether it still has this type, mode and content.
+    pub(crate) fn has_content(&self, now: &Stamp) -> bool {
         if now.mode != self.stamp.mode {
             return false;
         }

@@ -177,7 +177,7 @@ impl<'s, 'f> Scanner<'s, 'f> {
         if !has_same_content {
             return self.lose(node, path);
         }
-        if now.mode != node.stamp.mode {
+        if now.mode != node.stamp.mode || node.stamp.was_unshared(now) {
             self.lost.extend(node.saved(path));
         }
         if matches!(node.body, Body::File(Content::Unsaved(_))) {

@@ -112,6 +112,13 @@ impl<'w> Workspace<'w> {
         }))
     }
 
+    /// It tries, since a sandbox's refusal shows in no other way.
+    pub fn is_read_only(&self) -> bool {
+        let is_refusal =
+            |error: io::Error| matches!(error.kind(), ErrorKind::PermissionDenied | ErrorKind::ReadOnlyFilesystem);
+        self.staging.file().is_err_and(is_refusal)
+    }
+
     pub(crate) fn backup_path(&self, id: &str) -> PathBuf {
         backup::path_in(&self.dir.join(BACKUPS), id)
     }

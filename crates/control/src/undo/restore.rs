@@ -79,7 +79,7 @@ impl<'b> Backups<'b> {
         };
         let owner = Owner::Process(process::name_of(std::process::id()).unwrap_or_default());
         let mut running = Running::new(header, owner);
-        let is_left_to_supervisor = self.store.free_bytes().is_err() && self.is_checkpointed(&workspace, lost);
+        let is_left_to_supervisor = workspace.is_read_only() && self.is_checkpointed(&workspace, lost);
         let mut command = None;
         if !is_left_to_supervisor {
             let backend = self.backend(backup)?;

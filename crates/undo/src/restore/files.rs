@@ -147,7 +147,7 @@ impl<'w> Writer<'w> {
             None => return None,
         };
         let now = Stamp::of(&twin).ok()?;
-        Saved { path: twin.clone(), ..saved.clone() }.is_in_place(&now).then_some(twin)
+        Saved { path: twin.clone(), ..saved.clone() }.has_content(&now).then_some(twin)
     }
 
     fn by_inode(&mut self) -> &HashMap<u64, String> {
