@@ -23,6 +23,7 @@ use crate::approval::Request;
 /// One event. It serializes as its fields alone, since the chain writes the name.
 #[derive(Serialize)]
 #[serde(untagged)]
+#[allow(clippy::large_enum_variant, reason = "nearly every event is a call")]
 pub enum Event<'a> {
     Call(Call<'a>),
     Result(CallResult),
