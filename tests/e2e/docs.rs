@@ -41,7 +41,8 @@ fn the_commands_run_and_print_what_is_shown() {
             let (command, shown) = step.split_once('\n').unwrap();
             let printed = sandbox.sh(&format!("{command} 2>&1")).run().out;
             let is_id = |word: &&str| word.len() == 8 && word.bytes().all(|byte| byte.is_ascii_hexdigit());
-            let without_id = |text: &str| Vec::from_iter(text.trim().split([' ', '`']).filter(|word| !is_id(word))).join(" ");
+            let without_id =
+                |text: &str| Vec::from_iter(text.trim().split([' ', '`']).filter(|word| !is_id(word))).join(" ");
             assert_eq!(without_id(&printed), without_id(shown), "{}", path.display());
         }
         for policy in blocks(&page, "toml").into_iter().filter(|_| !path.ends_with("catalog.md")) {

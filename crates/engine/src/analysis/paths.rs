@@ -204,7 +204,7 @@ fn is_secret(analysis: &Analysis, touched: &TouchedPath) -> bool {
     is_secret(&touched.path) || touched.named != touched.path && is_secret(&touched.named)
 }
 
-/// Whether one of the home's stores of secrets lies in `tree`.
+/// Whether one of the home's stores of secrets lies in `tree`. The backups count as one.
 fn holds_secret(analysis: &Analysis, tree: &str) -> bool {
     let lists = analysis.book().paths();
     let places = &analysis.book().policy.places;
@@ -214,5 +214,5 @@ fn holds_secret(analysis: &Analysis, tree: &str) -> bool {
         [&lists.secret_directories, &lists.secrets_in_home].into_iter().flat_map(|list| list.split_ascii_whitespace());
     (is_within(&places.home, tree) || is_dotted_in_home)
         && usual.any(|secret| is_held(&path::join(&places.home, secret)))
-        || places.secrets.iter().any(is_held)
+        || places.secrets.iter().chain([&places.backups]).any(is_held)
 }

@@ -129,8 +129,8 @@ pub(super) fn path(context: Context, touched: &TouchedPath) -> Option<Refusal> {
         ("audit-key", "this reaches the key that seals the gate's log")
     } else if (access.changes() || *access == Access::Link) && reaches_gate(context, touched) {
         ("gate-files", "this would change the gate, its policy or its log")
-    } else if !places.backups.is_empty() && reaches(context, touched, &places.backups) {
-        ("backups", "this reaches the gate's backups, which may hold secrets; `gatectl undo` lists and restores them")
+    } else if !places.backups.is_empty() && is_within(path, &places.backups) {
+        ("backups", "these are the gate's backups, which may hold secrets; `gatectl undo` lists and restores them")
     } else {
         return None;
     };

@@ -64,24 +64,29 @@ impl OriginRules {
         let shell = programs.shell_input(call.argv);
         match caller {
             _ if call.origin != Origin::Agent => Standing::Within(call.origin),
+            _ if self.starts_agent(programs, caller, call.argv) => Standing::Agent,
             Standing::Launcher if matches!(shell, Some(ShellInput::Text(_))) => Standing::Launcher,
             Standing::Launcher => self.of_launched(programs, call.argv),
             Standing::AgentScript if call.replaces_caller => self.of_launched(programs, call.argv),
-            Standing::Agent | Standing::AgentScript
-                if shell == Some(ShellInput::Stream) || self.is_agent(call.argv) =>
-            {
-                Standing::Agent
-            }
-            _ if call.runs_file => Standing::Within(Origin::Program),
+            Standing::Agent | Standing::AgentScript if shell == Some(ShellInput::Stream) => Standing::Agent,
+            _ if call.runs_file && !wraps_text(programs, call.argv) => Standing::Within(Origin::Program),
             _ => Standing::Within(Origin::Agent),
         }
     }
 
-    /// Agents start themselves again, some through their interpreter.
-    fn is_agent(&self, argv: &[String]) -> bool {
+    /// Whether the call is no command, but the agent starting itself again. Some do that through their interpreter.
+    pub fn starts_agent(&self, programs: &Programs, caller: Standing, argv: &[String]) -> bool {
         let script = argv.iter().skip(1).find(|word| !word.starts_with('-')).filter(|word| word.starts_with('/'));
-        argv.first().into_iter().chain(script).any(|program| pattern::matches_any(&self.names, path::name(program)))
+        let is_named = |program: &String| pattern::matches_any(&self.names, path::name(program));
+        !matches!(caller, Standing::Within(_))
+            && argv.first().into_iter().chain(script).any(is_named)
+            && !wraps_text(programs, argv)
     }
+}
+
+/// Whether a shell with its text stands among the arguments, as it does for an agent's sandbox.
+fn wraps_text(programs: &Programs, argv: &[String]) -> bool {
+    (1..argv.len()).any(|at| matches!(programs.shell_input(&argv[at..]), Some(ShellInput::Text(_))))
 }
 
 #[cfg(test)]
@@ -103,6 +108,8 @@ mod tests {
             (Agent, "make", true, true, Within(Program)),
             (Agent, "/usr/bin/git status", false, false, Within(Housekeeping)),
             (Agent, "node --flag /opt/bot", true, false, Agent),
+            (Agent, "bot --sandbox -- sh -c text", false, false, in_command),
+            (in_command, "./sandbox sh -c text", true, true, in_command),
             (AgentScript, "python bot.py", true, true, AgentScript),
             (AgentScript, "python tidy.py", true, false, Within(Program)),
             (Launcher, "sh -c text", false, false, Launcher),

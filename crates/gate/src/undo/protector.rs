@@ -197,6 +197,6 @@ impl<'p> Protector<'p> {
         let masked = Vec::from_iter(argv.iter().map(|word| redactor.apply(word).into_owned()));
         // A hook is shown the command before it is wrapped.
         let wrapper = if self.call.entrance == Entrance::Hook { None } else { self.gate.settings.wrapper.as_deref() };
-        Ok(label::shortened(&label::of(self.book.programs(), &masked, wrapper)))
+        Ok(label::of(self.book.programs(), &masked, wrapper))
     }
 }

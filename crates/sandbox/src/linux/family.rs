@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use nix::sys::signal::kill;
 use nix::unistd::Pid;
-use shimgate_engine::Origin;
+
 use shimgate_engine::policy::Standing;
 use shimgate_gate::process::{self, Process};
 use shimgate_gate::undo::AgentCommand;
@@ -34,13 +34,14 @@ pub struct Kin {
 }
 
 impl Kin {
-    /// The command that the call belongs to, and whether it begins with this call.
-    pub fn command(&self, origin: Origin) -> (Arc<AgentCommand>, bool) {
+    /// The command that the call belongs to, and whether it begins with this call. What the agent does for itself
+    /// gets no checkpoint.
+    pub fn command(&self, is_models: bool) -> (Arc<AgentCommand>, bool) {
         if let (Standing::Within(_), Some(command)) = (self.caller.standing, &self.caller.command) {
             return (command.clone(), false);
         }
         let owner = Owner::Process(self.process.and_then(Process::name).unwrap_or_default());
-        let new = if origin == Origin::Housekeeping { AgentCommand::without_checkpoints } else { AgentCommand::new };
+        let new = if is_models { AgentCommand::new } else { AgentCommand::without_checkpoints };
         (Arc::new(new(owner)), true)
     }
 }

@@ -101,9 +101,7 @@ fn run_script(analysis: &mut Analysis, name: &Word, script: &str, arguments: &[W
 /// reading, which is judged beside the exact one. Words that need quotes are not filled in.
 fn with_arguments(script: &str, arguments: &[String]) -> Option<String> {
     let all = arguments.join(" ");
-    if !arguments.iter().all(shimgate_device_shell::is_safe)
-        || script.len().saturating_mul(all.len()) > 1 << 24
-    {
+    if !arguments.iter().all(shimgate_device_shell::is_safe) || script.len().saturating_mul(all.len()) > 1 << 24 {
         return None;
     }
     let numbered = (1..=9).zip(arguments).map(|(number, word)| (number.to_string(), word));

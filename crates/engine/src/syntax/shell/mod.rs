@@ -238,15 +238,34 @@ impl<'t> Reader<'t> {
     }
 }
 
-/// The last word of the last `builtin` command in `text`, if it is spelled out. Agents wrap the model's command so.
+/// The last word of the last `builtin` command in `text`, which is how agents wrap the model's command. If there is none,
+/// the last word of all is searched in the same way, since their sandboxes wrap that text again.
 pub fn last_argument_of(builtin: &str, text: &str) -> Option<String> {
-    fn find<'n>(builtin: &str, nodes: &'n [Node]) -> Option<&'n RawWord> {
-        nodes.iter().rev().find_map(|node| match node {
-            Node::Command(Simple { words, .. }) if words.len() > 1 && words[0].text() == builtin => words.last(),
-            node => find(builtin, node.body()),
-        })
+    let mut text = text.to_owned();
+    for _ in 0..MOST_WRAPPINGS {
+        let script = read(&text, Dialect::Bash);
+        if let Some(wrapped) = last_word(&script.nodes, Some(builtin)) {
+            return spelled(wrapped);
+        }
+        text = spelled(last_word(&script.nodes, None)?)?;
     }
-    let script = read(text, Dialect::Bash);
-    let word = find(builtin, &script.nodes)?;
+    None
+}
+
+const MOST_WRAPPINGS: usize = 6;
+
+/// The last argument of the last command that has one, or of the last that is `program`.
+fn last_word<'n>(nodes: &'n [Node], program: Option<&str>) -> Option<&'n RawWord> {
+    nodes.iter().rev().find_map(|node| match node {
+        Node::Command(Simple { words, .. })
+            if words.len() > 1 && program.is_none_or(|name| words[0].text() == name) =>
+        {
+            words.last()
+        }
+        node => last_word(node.body(), program),
+    })
+}
+
+fn spelled(word: &RawWord) -> Option<String> {
     word.parts.iter().all(|part| matches!(part, Part::Bare(_) | Part::Quoted(_))).then(|| word.text())
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use nix::sys::signal::Signal;
 use shimgate_audit::Receipt;
 use shimgate_engine::policy::Started;
-use shimgate_engine::{Decision, World};
+use shimgate_engine::{Decision, Origin, World};
 use shimgate_gate::backend::Backend;
 use shimgate_gate::undo::{Belonging, Provenance};
 use shimgate_gate::{Approval, Attempt, Caller, Patience, Stop, admit, process};
@@ -43,9 +43,13 @@ impl Held<'_> {
         let rules = &supervisor.run.origins;
         let kin = supervisor.family.kin(self.target.pid);
         let origin = rules.origin(kin.caller.standing, argv);
-        let (command, is_new) = kin.command(origin);
-        if is_new {
+        let is_models =
+            origin != Origin::Housekeeping && !rules.starts_agent(book.programs(), kin.caller.standing, argv);
+        let (command, is_new) = kin.command(is_models);
+        if is_new && is_models {
             supervisor.endings.note_all();
+            // What was taken for a command has turned out to be an agent or its shell, and is not to blame for theirs.
+            let _ = kin.caller.command.as_ref().map(|host| host.note_end());
         }
         let provenance = Provenance { origin, parent: kin.caller.call, belonging: Belonging::To(&command) };
         let admitted = Held { provenance, approval: self.approval.clone(), ..*self }.admit(attempt);
