@@ -28,7 +28,11 @@ pub struct Args {
 
 pub fn run(backups: &Backups, args: &Args) -> Result<u8> {
     let Listing { backups: mut listed, problems } = backups.list()?;
-    listed.retain(|backup| args.all || backup.header.command.is_some() || backup.totals().deleted > 0);
+    // An agent's sandbox makes empty files to mount over, and deletes them again.
+    let deletes_work = |backup: &Backup| {
+        backup.files.iter().any(|saved| saved.is_deleted && saved.stamp.is_file() && saved.stamp.size > 0)
+    };
+    listed.retain(|backup| args.all || backup.header.command.is_some() || deletes_work(backup));
     for backup in &listed {
         if args.json {
             let files = backup.files.iter().filter(|saved| saved.kind != Kind::Directory).take(MOST_PATHS);
