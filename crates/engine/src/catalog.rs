@@ -261,10 +261,12 @@ named! {
     Destroys {
         /// The files that it writes keep their content, as under `touch`.
         Nothing = "nothing",
-        /// The files that it writes keep most of their content, as a database does.
+        /// The files that it writes keep most of their content, as a database does, and so do the directories.
         Little = "little",
         /// Any file under the directory in force.
         Files = "files",
+        /// Some of the untracked files in the working tree, if they are in the way of another commit's.
+        Obstacles = "obstacles",
         /// The edits to tracked files there.
         Edits = "edits",
         /// The commits of the branch that is checked out.

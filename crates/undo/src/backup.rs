@@ -12,8 +12,11 @@ use serde::{Deserialize, Serialize};
 use shimgate_engine::{Repository, World};
 
 use crate::git::refs::{STASH, SavedRef};
-use crate::saved::{Id, Kind, Saved, Stamp};
+use crate::saved::{Id, Kind, Saved, Stamp, Unfollowed};
 use crate::store::Staging;
+
+/// A command whose end was not seen is not blamed for a later change than this to a file that it did not name.
+const USUAL_LIFE: i64 = 60 * crate::SECOND;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -177,16 +180,18 @@ impl Backup {
 
     /// Leaves out what is still as it was, and notes what the command has left of the rest.
     pub(crate) fn cut_down(&mut self, world: &dyn World) {
-        let ended = self.header.ended;
+        let Header { started, ended, .. } = self.header;
+        let mut disk = Unfollowed::default();
         self.files.retain_mut(|saved| {
-            let Ok(now) = Stamp::of(&saved.path) else {
+            let Some(now) = disk.stamp(&saved.path) else {
                 saved.is_deleted = true;
                 return true;
             };
             saved.left = ended.is_some_and(|ended| now.changed <= ended).then_some(now);
             // A large file that goes on being used, such as a log or a database, would be listed under every command.
             let is_in_use = saved.unsaved().is_some() && now.inode == saved.stamp.inode && now.size >= saved.stamp.size;
-            !is_in_use && !saved.is_in_place(&now)
+            let is_anothers = saved.is_precaution && now.changed > ended.unwrap_or(started + USUAL_LIFE);
+            !is_in_use && !is_anothers && !saved.is_in_place(&now)
         });
         self.refs.retain_mut(|saved| {
             saved.left = ended.and_then(|_| saved.current(world));

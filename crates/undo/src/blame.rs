@@ -2,7 +2,8 @@
 
 use shimgate_engine::path::is_within;
 
-use crate::running::Running;
+use crate::running::{Owner, Running};
+use crate::saved::Saved;
 
 /// A command that ran while a checkpoint's tree lost something.
 #[derive(Clone, Copy)]
@@ -20,6 +21,12 @@ impl Suspect<'_> {
         let was_too_late = self.running.header.ended.zip(changed).is_some_and(|(ended, changed)| changed > ended);
         (self.is_over || !self.running.is_in_background) && !was_too_late
     }
+
+    /// An agent may show its hook a command that it then does not run, as when its user declines.
+    pub fn has_run(&self, lost: &[Saved]) -> bool {
+        let is_in_doubt = matches!(self.running.owner, Owner::Hook(_)) && self.running.header.ended.is_none();
+        !is_in_doubt || self.running.claims.is_empty() || lost.iter().any(|saved| self.claims(&saved.path))
+    }
 }
 
 /// The indexes of those to blame for `path`. `changed` is when what is there now was written, if anything is there.
@@ -32,7 +39,7 @@ pub(crate) fn for_loss(suspects: &[Suspect], path: &str, changed: Option<i64>) -
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{Header, Owner};
+    use crate::Header;
 
     #[test]
     fn a_loss_falls_on_who_named_it_or_else_on_all_who_could_have() {

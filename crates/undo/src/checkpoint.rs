@@ -86,6 +86,7 @@ impl Checkpoint {
         scanner.scan(&mut self.tree, has_new_rules);
         let Scanner { lost: mut files, mut work_trees, has_changed, .. } = scanner;
         leave_out_routine_git(&mut files);
+        self.leave_out_renamed(&mut files);
         // The blobs of a repository that has just been deleted are named by the old list.
         let repositories = self.repositories.iter().map(|watched| watched.repository.clone()).collect();
         let mut lost = Part { files, repositories, ..Part::default() };
@@ -97,6 +98,17 @@ impl Checkpoint {
         found.dedup();
         let have_refs_changed = self.watch(world, found, &mut lost.refs);
         Ok(Look { lost, has_changed: has_changed || has_new_rules || have_refs_changed })
+    }
+
+    /// A file with no copy that has only been given another name is not lost.
+    fn leave_out_renamed(&self, lost: &mut Vec<Saved>) {
+        if lost.iter().all(|saved| saved.unsaved().is_none()) {
+            return;
+        }
+        let identity = |stamp: &Stamp| (stamp.inode, stamp.size, stamp.modified);
+        let mut present = HashSet::new();
+        self.tree.walk(&self.tree.name, &mut |_, node| present.extend([identity(&node.stamp)]));
+        lost.retain(|saved| saved.unsaved().is_none() || !present.contains(&identity(&saved.stamp)));
     }
 
     /// Gives whether anything is other than it was.

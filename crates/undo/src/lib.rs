@@ -31,7 +31,7 @@ pub use self::checkpoint::Coverage;
 pub use self::filter::{Exclusion, Rules};
 pub use self::git::refs::{STASH, SavedRef};
 pub use self::running::{Held, Owner, Running};
-pub use self::saved::{Content, Kind, Saved, Stamp, Unsaved};
+pub use self::saved::{Content, Kind, Saved, Stamp, Unfollowed, Unsaved};
 pub use self::stake::{count, size};
 pub use self::store::{Store, Usage};
 pub use self::survey::{Cover, SPARE_BYTES, Survey};

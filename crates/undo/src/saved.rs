@@ -1,5 +1,6 @@
 //! One version of one path: what it was, and where its bytes are kept.
 
+use std::collections::HashMap;
 use std::os::fd::AsFd;
 
 use nix::fcntl::{AT_FDCWD, AtFlags};
@@ -75,6 +76,26 @@ impl From<FileStat> for Stamp {
     }
 }
 
+/// Looks at paths that had no link in them, and takes one that has now for missing.
+#[derive(Default)]
+pub struct Unfollowed(HashMap<String, bool>);
+
+impl Unfollowed {
+    pub fn stamp(&mut self, path: &str) -> Option<Stamp> {
+        let (parent, _) = path.rsplit_once('/')?;
+        if self.is_directory(parent) { Stamp::of(path).ok() } else { None }
+    }
+
+    fn is_directory(&mut self, path: &str) -> bool {
+        if let Some(known) = self.0.get(path) {
+            return *known;
+        }
+        let is_directory = path.is_empty() || self.stamp(path).is_some_and(|stamp| stamp.is_directory());
+        self.0.insert(path.to_owned(), is_directory);
+        is_directory
+    }
+}
+
 /// A SHA-256, or the id of a git object. JSON has it in hex.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Id(pub Box<[u8]>);
@@ -130,6 +151,8 @@ pub enum Unsaved {
     TooLarge,
     NoRoom,
     Unreadable,
+    /// It is the workspace's own `.git`.
+    History,
 }
 
 impl Unsaved {
@@ -139,6 +162,7 @@ impl Unsaved {
             Unsaved::TooLarge => "it is larger than `undo.max_file`",
             Unsaved::NoRoom => "there was no room under `undo.max_size`",
             Unsaved::Unreadable => "it could not be read",
+            Unsaved::History => "a checkpoint does not copy the repository itself",
         }
     }
 }
@@ -176,11 +200,14 @@ pub struct Saved {
     /// The command left nothing in its place.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_deleted: bool,
+    /// It was only saved in case the command would touch it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) is_precaution: bool,
 }
 
 impl Saved {
     pub(crate) fn new(path: String, kind: Kind, stamp: Stamp) -> Saved {
-        Saved { path, kind, stamp, left: None, is_deleted: false }
+        Saved { path, kind, stamp, left: None, is_deleted: false, is_precaution: false }
     }
 
     pub fn unsaved(&self) -> Option<Unsaved> {

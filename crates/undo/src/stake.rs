@@ -65,9 +65,13 @@ impl Survey<'_> {
     }
 
     fn files_at_stake(&mut self) -> Vec<String> {
+        let only_staged = self.only_staged;
         let mut work = self.work();
-        work.retain(|(found, _)| found.threat == Threat::Sure);
-        let of_git = work.extract_if(.., |(found, _)| found.saved.is_of_git()).count();
+        let of_git = work.extract_if(.., |(found, _)| found.saved.is_of_git());
+        let of_git = of_git
+            .filter(|(found, _)| found.threat == Threat::Sure && found.saved.path.contains("/.git/objects/"))
+            .count();
+        let possible = work.extract_if(.., |(found, _)| found.threat == Threat::Possible).count();
         let edited = work.iter().filter(|(_, status)| *status == Status::Edited).count();
         let untracked = work.len() - edited;
         let mut parts = Vec::from_iter((edited > 0).then(|| count(edited, "edited file")));
@@ -76,6 +80,12 @@ impl Survey<'_> {
             _ if edited > 0 => parts.push(format!("{untracked} untracked")),
             _ => parts.push(count(untracked, "untracked file")),
         }
+        parts.extend((only_staged > 0).then(|| format!("the staged version of {}", count(only_staged, "file"))));
+        let other = if parts.is_empty() { "uncommitted file" } else { "other file" };
+        parts.extend(
+            (possible > 0)
+                .then(|| format!("perhaps {}{}", if possible > 1 { "some of " } else { "" }, count(possible, other))),
+        );
         parts.extend((of_git > 0).then(|| "a repository's history".to_owned()));
         parts
     }
@@ -115,6 +125,14 @@ impl Survey<'_> {
         }
         if self.has_excluded {
             sentences.push("files that policy keeps out of backups".into());
+        }
+        let possible = self.files.iter().filter(|found| found.threat == Threat::Possible);
+        let possible_bytes: u64 = possible.map(|found| found.saved.stamp.size).sum();
+        if possible_bytes > self.filter.rules.policy.max_file && !parts.is_empty() {
+            sentences.push("of the files that it may touch, the largest are not".into());
+        }
+        if self.has_rebuilt {
+            sentences.push("build output, which is not backed up".into());
         }
         if has_unseen_loss {
             sentences.push("data that the gate cannot see, and does not back up".into());

@@ -6,7 +6,7 @@ use std::time::SystemTime;
 use nix::unistd::{AccessFlags, access, geteuid};
 use shimgate_engine::path::{self, is_within};
 use shimgate_engine::text::to_path;
-use shimgate_engine::{Loss, Outlook, Threat, Victim, WhichFiles, WhichRefs, pattern};
+use shimgate_engine::{Loss, Outlook, Repository, Threat, Victim, WhichFiles, WhichRefs, pattern};
 
 use crate::filter::{Exclusion, Filter, Rules};
 use crate::git::refs::{self, SavedRef};
@@ -79,6 +79,9 @@ pub struct Survey<'s> {
     pub(crate) shortfall: Shortfall,
     /// The victims include files that policy keeps out of backups.
     pub(crate) has_excluded: bool,
+    pub(crate) has_rebuilt: bool,
+    /// How many files have content in an index that is in no commit and no file.
+    pub(crate) only_staged: usize,
 }
 
 impl<'s> Survey<'s> {
@@ -99,6 +102,8 @@ impl<'s> Survey<'s> {
             claims: Vec::new(),
             shortfall: Shortfall::default(),
             has_excluded: false,
+            has_rebuilt: false,
+            only_staged: 0,
         };
         for Victim { loss, invocation } in victims {
             match loss {
@@ -125,7 +130,7 @@ impl<'s> Survey<'s> {
         let Ok(stamp) = Stamp::of(path) else { return };
         let is_in_workspace = is_within(path, root);
         if is_in_workspace && self.filter.is_inside_rebuilt(path, root) {
-            return;
+            return self.note_left_out(Exclusion::Rebuilt, threat, invocation);
         } else if let Some(exclusion) = self.filter.exclusion(path, stamp.is_directory()).filter(|_| path != root) {
             return self.note_left_out(exclusion, threat, invocation);
         } else if matches!(which, WhichFiles::Named(names) if names.is_empty()) {
@@ -151,6 +156,19 @@ impl<'s> Survey<'s> {
         });
         if *which == WhichFiles::All && threat == Threat::Sure {
             self.claims.push(path.to_owned());
+            // git deletes its own record of a worktree along with it.
+            let is_linked = |found: &Repository| found.root == path && found.git_dir != found.common_dir;
+            let repository = stamp.is_directory().then(|| self.filter.repositories.around(path)).flatten();
+            if let Some(linked) = repository.map(|tree| tree.repository.clone()).filter(is_linked) {
+                self.add_files(root, &linked.git_dir, which, Threat::Sure, invocation);
+            }
+        } else if *which == WhichFiles::Tracked
+            && let Some(tree) = self.filter.repositories.around(path)
+            && let only_staged @ 1.. = tree.only_staged(path)
+        {
+            let index = path::join(&tree.repository.git_dir, "index");
+            self.only_staged += only_staged;
+            self.add_files(root, &index, &WhichFiles::All, threat, invocation);
         }
     }
 
@@ -179,7 +197,8 @@ impl<'s> Survey<'s> {
             Exclusion::Excluded | Exclusion::Blocked => return self.has_excluded = true,
             Exclusion::TooMany => "there are too many files",
             Exclusion::Unreadable => "a directory cannot be read",
-            Exclusion::Rebuilt | Exclusion::Gate | Exclusion::History | Exclusion::Special => return,
+            Exclusion::Rebuilt => return self.has_rebuilt = true,
+            Exclusion::Gate | Exclusion::History | Exclusion::Special => return,
         };
         self.shortfall.invocations.insert(invocation);
         self.shortfall.reason = Some(reason.into());
@@ -233,7 +252,7 @@ impl<'s> Survey<'s> {
     /// Notes that the checkpoint or the backup cannot be made, and which invocation is to be asked about.
     pub fn note_failure(&mut self, error: &std::io::Error, invocation: usize) {
         self.shortfall.invocations.insert(invocation);
-        self.shortfall.reason = Some(format!("the store cannot be written: {error}"));
+        self.shortfall.reason = Some(format!("saving failed: {error}"));
     }
 
     pub fn falls_short(&self) -> bool {

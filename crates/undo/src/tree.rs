@@ -13,7 +13,7 @@ use shimgate_engine::path::join;
 use shimgate_engine::text::{self, to_path, to_text};
 
 use crate::filter::{Exclusion, Filter};
-use crate::saved::{Content, Kind, Saved, Stamp};
+use crate::saved::{Content, Kind, Saved, Stamp, Unsaved};
 use crate::{SECOND, objects};
 
 /// These bound the memory, the time and the open descriptors of one look.
@@ -59,6 +59,7 @@ impl Node {
             Body::File(content) => Kind::File(content.clone()),
             Body::Link(target) => Kind::Link(target.clone()),
             Body::Directory(_) => Kind::Directory,
+            Body::LeftOut(Exclusion::History) => Kind::File(Content::Unsaved(Unsaved::History)),
             Body::Unseen | Body::LeftOut(_) => return None,
         };
         Some(Saved::new(path.to_owned(), kind, self.stamp))

@@ -20,7 +20,7 @@ use crate::objects::{Objects, on_disk};
 use crate::running::{Held, Owner, Running};
 use crate::saved::{Kind, Saved, Stamp};
 use crate::store::{self, BACKUPS, CHECKPOINTS, ROOT, RULES, RUNNING, Staging, Store, USAGE, Usage};
-use crate::survey::{FoundRef, Survey};
+use crate::survey::{Found, FoundRef, Survey};
 use crate::{Host, SECOND};
 
 /// Each wait for the lock lasts 5 seconds. The holder may be copying gigabytes.
@@ -219,7 +219,8 @@ impl<'w> Workspace<'w> {
         };
         files.retain(|found| found.saved.unsaved().is_none() || found.threat == Threat::Sure && is_lost(&found.saved));
         let mut part = Part { repositories: filter.repositories.all(), ..Part::default() };
-        part.files = files.into_iter().map(|found| found.saved).collect();
+        let saved = |found: Found| Saved { is_precaution: found.threat == Threat::Possible, ..found.saved };
+        part.files = files.into_iter().map(saved).collect();
         for FoundRef { mut saved, is_head } in refs {
             if !is_head {
                 self.copy_commits(&mut saved)?;
@@ -270,6 +271,13 @@ impl<'w> Workspace<'w> {
     pub fn note_end(&self, id: &str, time: i64) -> io::Result<()> {
         let Ok(mut running) = store::read_json::<Running>(&self.running_path(id)) else { return Ok(()) };
         running.header.ended.get_or_insert(time);
+        self.write_running(&running)
+    }
+
+    /// Notes that a command has turned out to be an agent. What changes from now on is its commands' doing, or nobody's.
+    pub fn note_agent(&self, id: &str) -> io::Result<()> {
+        let Ok(mut running) = store::read_json::<Running>(&self.running_path(id)) else { return Ok(()) };
+        running.header.command = None;
         self.write_running(&running)
     }
 
@@ -334,6 +342,8 @@ impl<'w> Workspace<'w> {
 
     /// Adds each loss to the backups of those to blame, or to one of its own if there is nobody.
     fn share_out(&mut self, lost: Part, suspects: &[Suspect]) -> io::Result<()> {
+        let is_command = |suspect: &Suspect| suspect.running.header.command.is_some() && suspect.has_run(&lost.files);
+        let suspects = &Vec::from_iter(suspects.iter().copied().filter(is_command));
         let mut shares = BTreeMap::<Vec<usize>, Part>::new();
         for saved in lost.files {
             let changed = Stamp::of(&saved.path).ok().map(|now| now.changed);
@@ -372,7 +382,8 @@ impl<'w> Workspace<'w> {
         let path = self.backup_path(&header.id);
         // A damaged one stays as it is, and is reported when it is listed.
         let Ok(mut backup) = Backup::read(&path) else { return Ok(()) };
-        backup.header = Header { is_settled: true, ..header.clone() };
+        let command = header.command.clone().or(backup.header.command);
+        backup.header = Header { is_settled: true, command, ..header.clone() };
         backup.cut_down(self.host.world);
         if backup.is_empty() {
             return fs::remove_file(path);

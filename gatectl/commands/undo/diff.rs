@@ -6,8 +6,8 @@ use std::time::Duration;
 use anstyle::{AnsiColor, Style};
 use shimgate_engine::text::{self, printable};
 use shimgate_gate::{to_path, to_text};
-use shimgate_undo::restore::{Source, is_reached_without_links};
-use shimgate_undo::{Kind, Saved, Stamp, size};
+use shimgate_undo::restore::Source;
+use shimgate_undo::{Kind, Saved, Stamp, Unfollowed, size};
 use similar::{ChangeTag, TextDiff};
 
 use super::shown_path;
@@ -19,7 +19,7 @@ const PATIENCE: Duration = Duration::from_secs(1);
 /// Gives false if the backup of the file is damaged. For an agent, a file with several names is not shown: one may be a secret's.
 pub fn write(out: &mut impl Write, source: &Source, saved: &Saved, is_for_agent: bool) -> io::Result<bool> {
     let path = shown_path(&saved.path);
-    let now = Stamp::of(&saved.path).ok().filter(|_| is_reached_without_links(&saved.path));
+    let now = Unfollowed::default().stamp(&saved.path);
     let has_other_names = |stamp: Stamp| stamp.is_file() && stamp.links > 1;
     if is_for_agent && (has_other_names(saved.stamp) || now.is_some_and(has_other_names)) {
         return writeln!(out, "{path}: not shown, since it has other names").map(|()| true);

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use shimgate_control::undo::{Backups, Listing, in_words};
 use shimgate_engine::text::{printable, shorten};
 use shimgate_gate::Text;
-use shimgate_undo::{Backup, Kind};
+use shimgate_undo::{Backup, Kind, Saved};
 
 use super::time_of;
 use crate::ui::output::{print_json, say, warn};
@@ -29,9 +29,10 @@ pub struct Args {
 pub fn run(backups: &Backups, args: &Args) -> Result<u8> {
     let Listing { backups: mut listed, problems } = backups.list()?;
     // An agent's sandbox makes empty files to mount over, and deletes them again.
-    let deletes_work = |backup: &Backup| {
-        backup.files.iter().any(|saved| saved.is_deleted && saved.stamp.is_file() && saved.stamp.size > 0)
-    };
+    let is_gone =
+        |saved: &Saved| saved.stamp.size > 0 && (saved.is_deleted || saved.left.is_some_and(|left| left.size == 0));
+    let deletes_work =
+        |backup: &Backup| backup.files.iter().any(|saved| saved.kind != Kind::Directory && is_gone(saved));
     listed.retain(|backup| args.all || backup.header.command.is_some() || deletes_work(backup));
     for backup in &listed {
         if args.json {

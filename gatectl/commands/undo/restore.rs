@@ -60,7 +60,10 @@ pub fn run(backups: &Backups, args: &Args) -> Result<u8> {
     let is_failed = |subject: &str| failures.iter().any(|failure| failure.subject == subject);
     let files = lost.files.iter().filter(|(saved, _)| saved.kind != Kind::Directory && !is_failed(&saved.path)).count();
     let refs = lost.refs.iter().filter(|(saved, _)| saved.remote.is_none() && !is_failed(&saved.title())).count();
-    let mut done = format!("restored {}", count(files, "file"));
+    let mut done = match lost.files.len() {
+        directories @ 1.. if files == 0 && failures.is_empty() => format!("restored {}", count(directories, "path")),
+        _ => format!("restored {}", count(files, "file")),
+    };
     done.extend((refs > 0).then(|| format!(" and {}", count(refs, "ref"))));
     done.extend((!failures.is_empty()).then(|| format!("; {} could not be", failures.len())));
     done.extend(saved_as.map(|id| format!("; `gatectl undo restore {id}` brings back what they replaced")));

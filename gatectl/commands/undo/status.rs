@@ -88,7 +88,7 @@ pub fn run(backups: &Backups, json: bool) -> Result<u8> {
     if let (Some(error), None) = (trouble, &backups.gate) {
         warn(format!("the store cannot be written: {error}"));
     }
-    if coverage.is_empty() {
+    if coverage.is_empty() && current.is_enabled {
         say("checkpoint   none: with no supervisor or hook, only what a judged command names is saved")?;
     }
     for coverage in &coverage {

@@ -52,8 +52,13 @@ fn through_links_the_victims_of_judged_calls_come_back() {
         "find . -name '*.py' -delete",
         "find new -name 'a*' -exec rm {} +",
         "mv README.md draft.txt",
+        "cp -r new {TMP}/copy; rm -r new; ln -s {TMP}/copy new",
+        "echo other > {TMP}/draft.txt; tar cf {TMP}/a.tar -C {TMP} draft.txt; tar xf {TMP}/a.tar",
+        "sed -i s/x/y/ alias",
     ] {
         let sandbox = project();
+        std::os::unix::fs::symlink("notes.txt", sandbox.workspace.join("alias")).unwrap();
+        let command = &sandbox.fill(command);
         undoes(&sandbox, command, || drop(agent(&sandbox, "", &[command]).run().ok()));
     }
     let sandbox = project();
@@ -201,4 +206,31 @@ fn a_command_is_listed_without_its_credentials_or_its_agents_wrapper() {
         command.starts_with("PASSWORD=") && command.ends_with(" rm draft.txt") && !command.contains("hunter2"),
         "{command}"
     );
+}
+
+#[test]
+fn what_the_launched_program_destroys_by_itself_comes_back() {
+    let sandbox = project();
+    sandbox.write("tidy.py", "import os\nos.remove('draft.txt')\n");
+    let command = format!("{} tidy.py", crate::support::installed("python3").display());
+    undoes(&sandbox, &command, || drop(sandbox.gatectl(&format!("run -q --supervise -- {command}")).run().ok()));
+
+    let sandbox = project();
+    sandbox.gatectl("run -q --supervise -- sh -c 'echo edit >> dev.db; rm .env; : > draft.txt'").run().ok();
+    assert!(commands(&sandbox).iter().all(|command| command == "rm .env" || command == "between"));
+    for backup in sandbox.listed("undo --all") {
+        restore(&sandbox, backup["id"].as_str().unwrap()).ok();
+    }
+    assert_eq!(["dev.db", "draft.txt"].map(|name| sandbox.read(name)), ["work in dev.db\n", "work in draft.txt\n"]);
+}
+
+#[test]
+fn a_command_that_a_hook_saw_and_that_never_ran_is_not_blamed() {
+    let sandbox = project();
+    for command in ["rm dev.db", "python3 -c pass"] {
+        let payload = json!({"session_id": "s", "cwd": sandbox.workspace, "tool_name": "Bash", "tool_input": {"command": command}});
+        sandbox.write("draft.txt", command);
+        sandbox.gatectl("hook claude").feed(payload.to_string().as_bytes()).ok();
+    }
+    assert_eq!(commands(&sandbox), [""; 0]);
 }

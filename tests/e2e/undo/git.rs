@@ -135,3 +135,30 @@ fn a_whole_workspace_whose_deletion_was_allowed_comes_back_with_its_history() {
     sandbox.write("build/app.apk", "x\n");
     assert_eq!((sandbox.sh(STATE).run().out, picture(&sandbox.workspace)), before);
 }
+
+#[test]
+fn what_only_the_index_holds_and_what_is_in_another_commits_way_come_back() {
+    let sandbox = with_history();
+    sandbox.sh("echo staged > only && git add only && rm only && echo mine > t.txt").run().ok();
+    let at_stake = sandbox.gatectl("check git reset --hard topic").run().says("the staged version of 1 file");
+    at_stake.says("perhaps some of");
+    agent(&sandbox, "--preset dev_auto", &["git reset --hard topic"]).run().ok();
+    restore(&sandbox, "last").ok();
+    assert_eq!([sandbox.sh("git show :only").run().ok().out, sandbox.read("t.txt")], ["staged\n", "mine\n"]);
+}
+
+#[test]
+fn a_removed_worktree_works_again() {
+    let sandbox = with_history();
+    sandbox.sh("git worktree add -q ../beside topic && echo work > ../beside/new").run().ok();
+    agent(&sandbox, "--supervise --preset ci_build", &["git worktree remove --force ../beside"]).run().ok();
+    restore(&sandbox, "last").ok();
+    assert_eq!(sandbox.sh("git -C ../beside status --short").run().ok().out, "?? new\n");
+}
+
+#[test]
+fn a_repository_that_code_has_deleted_is_said_not_to_be_backed_up() {
+    let sandbox = project();
+    supervised(&sandbox, "python3 -c \"import shutil; shutil.rmtree('.' + 'git')\"").ok();
+    sandbox.gatectl("undo show last").run().says("NOT backed up: a checkpoint does not copy the repository");
+}

@@ -23,6 +23,8 @@ fn a_question_about_a_discard_says_what_is_at_stake() {
         ("git reset --hard", "2 edited files, backed up"),
         ("rm -r src", "1 edited file and 1 untracked, backed up"),
         ("rm -r src/deep", "nothing uncommitted"),
+        ("git clean -fdx build", "build output, which is not backed up"),
+        ("sqlite3 dev.db 'delete from t'", "perhaps 1 uncommitted file, backed up"),
         ("git clean -fd new", "2 untracked files, backed up"),
         ("git branch -D own", "the branch own (with 1 commit that no other has), backed up"),
         ("git branch -D merged", "the branch merged (all of its commits are on other branches), backed up"),

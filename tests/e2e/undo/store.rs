@@ -11,7 +11,7 @@ use crate::support::{Run, Sandbox};
 #[test]
 fn commands_that_change_nothing_add_nothing_and_reading_takes_no_checkpoint() {
     let sandbox = project();
-    supervised(&sandbox, "cat README.md; git status").ok();
+    sandbox.gatectl("run -q --supervise -- sh -c 'cat README.md; git status'").run().ok();
     assert!(!store(&sandbox).exists());
     agent(&sandbox, "--supervise", &["mkdir -p src"; 2]).run().ok();
     let before = (paths_under(&store(&sandbox)), bytes_under(&store(&sandbox)));
@@ -49,6 +49,8 @@ fn a_large_file_is_left_to_the_command_that_names_it() {
     supervised(&sandbox, "python3 -c pass").ok();
     assert!(bytes_under(&store(&sandbox)) < 100_000);
     sandbox.gatectl("undo status").run().says("film, 300.0 kB: it is larger than");
+    agent(&sandbox, "--supervise", &["mv film movie", "mv movie film"]).run().ok();
+    assert_eq!(commands(&sandbox), [""; 0]);
     sandbox.program("clean", "#!/bin/sh\nrm film\n");
     supervised(&sandbox, "./clean").ok();
     restore(&sandbox, "last").ok();

@@ -159,5 +159,7 @@ pub fn choose(workspace: &Workspace, name: &str) -> Result<Backup> {
 }
 
 pub fn nothing_in(root: &str) -> anyhow::Error {
-    anyhow!("no command has deleted or overwritten anything in {root}, as far as its backups go")
+    anyhow!(
+        "no command has deleted or overwritten anything in {root}, as far as its backups go; `gatectl undo --all` also lists what changed between commands"
+    )
 }

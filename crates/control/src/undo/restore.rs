@@ -40,6 +40,11 @@ impl<'b> Backups<'b> {
         let has = |path: &String| backup.files.iter().any(|saved| shimgate_engine::path::is_within(&saved.path, path));
         if let Some(stray) = paths.iter().find(|path| !has(path)) {
             let id = &backup.header.id;
+            if let Some(original) = &backup.header.restores {
+                bail!(BadInput::Usage(format!(
+                    "the backup {id} is of a restore, and has nothing at {stray}; try {original}"
+                )));
+            }
             bail!(BadInput::Usage(format!(
                 "the backup {id} has nothing at {stray}; `gatectl undo show {id}` lists its files"
             )));

@@ -175,7 +175,7 @@ fn lost_work(analysis: &Analysis, touched: &TouchedPath, place: Place) -> Option
     let is_directory = touched.entry == Entry::Directory;
     let deletes_directory = is_directory && *access == Access::RemoveTree;
     let mut workspaces = analysis.book().policy.places.workspaces();
-    if deletes_directory && workspaces.any(|root| is_within(root, path)) {
+    if deletes_directory && !is_history(path) && workspaces.any(|root| is_within(root, path)) {
         Some(Circumstance::DeletesWorkspace.into())
     } else if place == Place::Temp {
         None

@@ -56,6 +56,11 @@ pub(super) fn of_path(analysis: &mut Analysis, touched: &TouchedPath, scope: &Sc
         return;
     }
     let Some((which, threat)) = reach(touched, &scope.harm) else { return };
+    // Some tools put a file in the place of the link that they were given.
+    if touched.named != touched.path && matches!(analysis.files().entry(&touched.named), Entry::Link(_)) {
+        let link = analysis.files().resolve("/", &touched.named, false).path;
+        analysis.add_victim(Loss::Files { path: link, which: WhichFiles::All, threat: Threat::Possible }, scope);
+    }
     let mut path = touched.path.clone();
     if touched.access == Access::DiscardTree {
         path = Repository::around(analysis.files(), &path).map_or(path, |repository| repository.root);
@@ -83,9 +88,8 @@ fn reach(touched: &TouchedPath, harm: &Harm) -> Option<(WhichFiles, Threat)> {
     };
     match touched.access {
         // As under `cp -r`. With no such mark, a directory only stands for where the command works.
-        Access::Write if is_directory => {
-            touched.marks.has(Mark::Recursive).then_some((WhichFiles::All, Threat::Possible))
-        }
+        Access::Write if is_directory => (touched.marks.has(Mark::Recursive) || threat == Threat::Possible)
+            .then_some((WhichFiles::All, Threat::Possible)),
         Access::Redirect if is_directory => None,
         // That fails unless the directory is empty, which is cheap to save.
         Access::Remove if is_directory => Some((WhichFiles::Named(Vec::new()), Threat::Possible)),
@@ -112,6 +116,11 @@ pub(super) fn declared(analysis: &mut Analysis, invoked: Invoked, destroys: &[De
             Destroys::Nothing | Destroys::Little => None,
             Destroys::Files => Some(files(dir.clone(), WhichFiles::All)),
             Destroys::Edits => Some(files(dir.clone(), WhichFiles::Tracked)),
+            Destroys::Obstacles => git::repository(analysis, invoked).map(|repository| Loss::Files {
+                path: repository.root,
+                which: WhichFiles::UntrackedOrIgnored,
+                threat: Threat::Possible,
+            }),
             Destroys::Head => refs(WhichRefs::Head),
             Destroys::Refs => names(invoked.parsed).and_then(|names| refs(WhichRefs::Named(names))),
             Destroys::Stashes => refs(WhichRefs::Stashes),

@@ -6,7 +6,10 @@ use crate::model::{Cause, Circumstance, Effect, Finding, Loss, Outlook, Target, 
 /// Work that cannot be saved is a discard, and a discard that is saved in full says so.
 pub(super) fn apply(outlook: &Outlook, places: &Places, victims: &[Victim], findings: Vec<Finding>) -> Vec<Finding> {
     let assess = |finding: Finding| {
-        let is_backed_up = outlook.is_whole && is_seen(&finding, victims) && is_local_work(&finding, places, victims);
+        let is_backed_up = outlook.is_whole
+            && matches!(finding.target, Some(Target::Path { .. }))
+            && is_seen(&finding, victims)
+            && is_local_work(&finding, places, victims);
         Finding { is_backed_up, ..finding }
     };
     let lost = |&invocation: &usize| Finding {
@@ -18,8 +21,7 @@ pub(super) fn apply(outlook: &Outlook, places: &Places, victims: &[Victim], find
 
 /// Whether the finding is a discard, and what it throws away is known as victims.
 pub(super) fn is_seen(finding: &Finding, victims: &[Victim]) -> bool {
-    let is_of_path = matches!(finding.target, Some(Target::Path { .. }));
-    finding.effect == Effect::Discard && is_of_path && victims.iter().any(|own| own.invocation == finding.invocation)
+    finding.effect == Effect::Discard && victims.iter().any(|own| own.invocation == finding.invocation)
 }
 
 /// Whether it falls on the workspace, and leaves the repository's history.

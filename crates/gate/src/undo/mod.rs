@@ -5,7 +5,7 @@ mod label;
 mod lineage;
 mod protector;
 
-use shimgate_engine::{Call, Decision, Level, Origin, Rulebook, World, judge};
+use shimgate_engine::{Action, Call, Decision, Level, Origin, Rulebook, World, judge};
 use shimgate_undo::{Cover, Host, Rules, Store, Survey, Workspace};
 
 pub use self::command::AgentCommand;
@@ -13,7 +13,7 @@ pub(crate) use self::lineage::Lineage;
 pub(crate) use self::protector::Protector;
 use crate::backend::Backend;
 use crate::event::{self, Event};
-use crate::{Machine, process};
+use crate::{Gate, Machine, process};
 
 /// Where a call comes from, as far as its entrance knows.
 #[derive(Clone, Copy, Default)]
@@ -22,6 +22,8 @@ pub struct Provenance<'p> {
     /// The `seq` of the enclosing call.
     pub parent: Option<u64>,
     pub belonging: Belonging<'p>,
+    /// What started the call, if that was taken for a command and is turning out to be an agent or its shell.
+    pub host: Option<&'p AgentCommand>,
 }
 
 /// Which of the agent's commands a call is a part of.
@@ -83,6 +85,34 @@ pub(crate) fn assess(
         decision.at_stake = Some(survey.at_stake(decision.has_unseen_loss));
     }
     Ok(decision)
+}
+
+/// Takes a checkpoint for the program that a supervised run starts. What that destroys by itself is listed under it,
+/// unless it goes on to give commands.
+pub fn begin_run(
+    gate: &Gate,
+    book: &Rulebook,
+    backend: &Backend,
+    call: Call,
+    run: &str,
+    command: &AgentCommand,
+) -> std::io::Result<()> {
+    let Action::Exec(argv) = call.action else { return Ok(()) };
+    let mut decision = judge(book, &Machine, call).map_err(std::io::Error::other)?;
+    decision.victims.clear();
+    let protector = Protector {
+        gate,
+        book,
+        host: host(&|_| ()),
+        rules: &rules(book).map_err(std::io::Error::other)?,
+        call,
+        argv,
+        run: Some(run),
+        pid: 0,
+        provenance: Provenance { belonging: Belonging::To(command), ..Provenance::default() },
+        lineage: None,
+    };
+    protector.protect(command, protector.survey(Some(command), &decision), &decision, backend).map(drop)
 }
 
 /// Puts the backups that have just been settled in the log. Their commands have run, so a failure here stops nothing.

@@ -112,7 +112,11 @@ impl<'p> Protector<'p> {
         let is_checkpointed = |path: &str| {
             missing.iter().chain(cover.held.iter().map(|held| &held.root)).any(|root| is_within(path, root))
         };
-        let adds_nothing = |victim: &&Victim| matches!(&victim.loss, Loss::Files { path, threat: Threat::Possible, .. } if is_checkpointed(path));
+        // What may be touched is left to the checkpoint, unless a question has to name it.
+        let adds_nothing = |victim: &&Victim| match &victim.loss {
+            Loss::Files { path, threat: Threat::Possible, .. } => !decision.level.stops() && is_checkpointed(path),
+            _ => false,
+        };
         let victims = Vec::from_iter(decision.victims.iter().filter(|victim| !adds_nothing(victim)).cloned());
         let store = self.store();
         let mut survey = Survey::take(self.host, self.rules, &store, self.root(), &victims, &cover);
@@ -157,7 +161,10 @@ impl<'p> Protector<'p> {
             header.gate = Some(to_text(&self.gate.dir));
         }
         let store = self.store();
+        let host =
+            self.provenance.host.filter(|_| !roots.is_empty()).map(|host| host.state().running.header.id.clone());
         let mut workspace = Workspace::open(self.host, &store, self.root(), self.rules)?;
+        host.map_or(Ok(()), |id| workspace.note_agent(&id))?;
         state.place = Some((store, self.root().to_owned()));
         let mut backup =
             CallBackup { id: state.running.header.id.clone(), checkpoint: !roots.is_empty(), ..CallBackup::default() };
@@ -173,7 +180,7 @@ impl<'p> Protector<'p> {
             let saved = workspace.save(&mut state.running, survey, caller)?;
             if saved.unsaved > 0 && !is_foreseen {
                 return Err(io::Error::other(format!(
-                    "{} could not be copied",
+                    "{} did not fit under `undo.max_size`, or could not be read",
                     shimgate_undo::count(saved.unsaved, "file")
                 )));
             }

@@ -10,7 +10,7 @@ use std::io::Read;
 use gix_hash::ObjectId;
 use gix_object::{FindExt, FindHeader};
 use shimgate_engine::git::{Ignores, Refs, Staged};
-use shimgate_engine::path::{Files, join};
+use shimgate_engine::path::{Files, is_within, join};
 use shimgate_engine::text::{self, to_path};
 use shimgate_engine::{Repository, World};
 
@@ -124,6 +124,23 @@ impl<'w> WorkTree<'w> {
         } else {
             Status::Edited
         }
+    }
+
+    /// How many files under `directory` are staged with content that neither the last commit nor the file has.
+    pub fn only_staged(&mut self, directory: &str) -> usize {
+        let Some(staged) = Staged::read(&Files::new(self.world), &self.repository) else { return 0 };
+        let root = self.repository.root.clone();
+        let is_only_staged = |(name, id): &(String, &[u8])| {
+            let path = join(&root, name);
+            let is_file_other = || {
+                !Stamp::of(&path)
+                    .is_ok_and(|now| !now.is_file() || blob_id(&path, id.len()).is_some_and(|own| *own.0 == **id))
+            };
+            is_within(&path, directory)
+                && self.committed_id(name).is_none_or(|committed| committed.as_bytes() != *id)
+                && is_file_other()
+        };
+        staged.all().filter(is_only_staged).count()
     }
 
     /// Whether the index vouches that the file is `blob`. It cannot for a file that changed as the index was written.

@@ -37,10 +37,6 @@ fn split(path: &str) -> (&str, &str) {
     path.rsplit_once('/').unwrap_or(("", path))
 }
 
-pub fn is_reached_without_links(path: &str) -> bool {
-    !path::ancestors(path).skip(1).any(|above| Stamp::of(above).is_ok_and(|stamp| stamp.is_link()))
-}
-
 /// Opens `path` a component at a time, and makes those that are missing.
 fn enter(path: &str) -> io::Result<OwnedFd> {
     let flags = ENTER | OFlag::O_DIRECTORY | OFlag::O_NOFOLLOW | OFlag::O_CLOEXEC;

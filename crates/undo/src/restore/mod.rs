@@ -10,10 +10,10 @@ use shimgate_engine::path::is_within;
 use shimgate_engine::{Loss, Threat, Victim, WhichFiles, WhichRefs, World};
 
 use self::files::Writer;
-pub use self::files::is_reached_without_links;
+
 pub use self::source::Source;
 use crate::git::refs::{HEAD, STASH};
-use crate::{Backup, Kind, Saved, SavedRef, Stamp};
+use crate::{Backup, Kind, Saved, SavedRef, Stamp, Unfollowed};
 
 /// What a restore would find in a path's or a ref's place.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -41,8 +41,8 @@ pub struct Failure {
     pub error: io::Error,
 }
 
-fn present(saved: &Saved) -> Present {
-    let Ok(now) = Stamp::of(&saved.path) else { return Present::Nothing };
+fn present(saved: &Saved, disk: &mut Unfollowed) -> Present {
+    let Some(now) = disk.stamp(&saved.path) else { return Present::Nothing };
     // Another link to the file changes its stamp, and nothing that it holds.
     let version = |stamp: &Stamp| (stamp.mode, stamp.inode, stamp.size, stamp.modified);
     match &saved.left {
@@ -74,7 +74,8 @@ impl Comparison {
             paths.is_empty() || paths.iter().any(|path| is_within(&saved.path, path) || leads_to(path))
         };
         let was_seen_to_end = backup.header.ended.is_some();
-        let of_file = |saved: &Saved| match present(saved) {
+        let mut disk = Unfollowed::default();
+        let of_file = |saved: &Saved| match present(saved, &mut disk) {
             // It had changed again by the time that the gate looked.
             Present::MaybeLater if was_seen_to_end => (saved.clone(), Present::Later),
             found => (saved.clone(), found),
@@ -96,16 +97,12 @@ impl Comparison {
     /// What restoring would destroy in its turn.
     pub fn victims(&self) -> Vec<Victim> {
         let mut losses = Vec::new();
+        let mut disk = Unfollowed::default();
         for (saved, _) in self.files.iter().filter(|(saved, _)| saved.unsaved().is_none()) {
             // A directory is moved aside or kept, so only its own mode is at stake.
-            let which = match Stamp::of(&saved.path) {
-                Ok(now) if now.is_directory() => WhichFiles::Named(Vec::new()),
-                Ok(_) => WhichFiles::All,
-                Err(_) => continue,
-            };
-            if files::is_reached_without_links(&saved.path) {
-                losses.push(Loss::Files { path: saved.path.clone(), which, threat: Threat::Sure });
-            }
+            let Some(now) = disk.stamp(&saved.path) else { continue };
+            let which = if now.is_directory() { WhichFiles::Named(Vec::new()) } else { WhichFiles::All };
+            losses.push(Loss::Files { path: saved.path.clone(), which, threat: Threat::Sure });
         }
         for (saved, _) in
             self.refs.iter().filter(|(saved, present)| *present != Present::Nothing && saved.remote.is_none())

@@ -171,7 +171,9 @@ impl<'s> Step<'s, '_> {
         }
         for source in sources {
             let name = path::name(&source.text);
-            let name = if name != ".." && source.is_literal() { name } else { "." };
+            // To rsync, a slash after a directory stands for what it holds.
+            let is_contents = used.role == Role::To && source.text.ends_with('/');
+            let name = if name != ".." && source.is_literal() && !is_contents { name } else { "." };
             self.path(used, &Word::literal(path::join(&word.text, name)), access);
         }
     }

@@ -53,6 +53,16 @@ impl Staged {
         self.0.iter().any(|index| index.lists(&text::to_bytes(name)))
     }
 
+    /// Each name, with the id of what is staged under it.
+    pub fn all(&self) -> impl Iterator<Item = (String, &[u8])> {
+        self.0.iter().flat_map(|index| {
+            let entries = index.names.iter().zip(&index.heads);
+            entries.map(|(name, head)| {
+                (text::from_bytes(&index.bytes[name.clone()]), &index.file[head.clone()][STAT_BYTES..])
+            })
+        })
+    }
+
     pub fn file(&self, name: &str) -> Option<StagedFile<'_>> {
         self.0.iter().find_map(|index| index.file(&text::to_bytes(name)))
     }

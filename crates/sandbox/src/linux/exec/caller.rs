@@ -48,10 +48,9 @@ impl Held<'_> {
         let (command, is_new) = kin.command(is_models);
         if is_new && is_models {
             supervisor.endings.note_all();
-            // What was taken for a command has turned out to be an agent or its shell, and is not to blame for theirs.
-            let _ = kin.caller.command.as_ref().map(|host| host.note_end());
         }
-        let provenance = Provenance { origin, parent: kin.caller.call, belonging: Belonging::To(&command) };
+        let host = kin.caller.command.as_deref().filter(|_| is_new);
+        let provenance = Provenance { origin, parent: kin.caller.call, belonging: Belonging::To(&command), host };
         let admitted = Held { provenance, approval: self.approval.clone(), ..*self }.admit(attempt);
         if command.has_begun()
             && let Some(process) = command.process()

@@ -5,9 +5,10 @@ use std::sync::atomic::Ordering::SeqCst;
 use shimgate_audit::Receipt;
 use shimgate_engine::policy::{Identity, Parent, Program};
 use shimgate_engine::{Action, Call, Entrance};
+use shimgate_gate::backend::Backend;
 use shimgate_gate::event::{Event, Helper};
-use shimgate_gate::undo::Provenance;
-use shimgate_gate::{Attempt, Real, Stop, Text, layout, process, to_path};
+use shimgate_gate::undo::{self, Provenance};
+use shimgate_gate::{Attempt, Real, Stop, Text, layout, to_path};
 
 use super::Exec;
 use super::caller::{Admitted, Held};
@@ -46,10 +47,7 @@ impl Exec<'_> {
     fn was_admitted(&self, target: &Target, program: &Program, argv: &[String], key: Key) -> bool {
         let is_agent = !self.supervisor.has_started.swap(true, SeqCst);
         let admission = if is_agent {
-            let standing = self.supervisor.run.origins.of_launched(self.book.programs(), argv);
-            if let Some(status) = process::status(target.pid) {
-                self.supervisor.family.label(status.process, Label { standing, call: None, command: None });
-            }
+            self.begin_run(target, argv);
             Admission { receipt: Receipt::relayed(0), program: program.named.clone(), is_due: false, approval: None }
         } else if let Some(admission) = self.of_link(target, argv) {
             admission
@@ -58,6 +56,21 @@ impl Exec<'_> {
         };
         self.supervisor.recent.remember(key, Answer::Admitted(admission));
         true
+    }
+
+    fn begin_run(&self, target: &Target, argv: &[String]) {
+        let Exec { supervisor, gate, book, backend, .. } = *self;
+        let kin = supervisor.family.kin(target.pid);
+        let Some(process) = kin.process else { return };
+        let (command, _) = kin.command(true);
+        let call = Call::new(Action::Exec(argv), target.cwd(), Entrance::Supervisor);
+        // The operator has chosen this program, so it starts all the same. Its first command is asked about.
+        let _ = undo::begin_run(gate, book, backend, call, &supervisor.run.id, &command);
+        if command.has_begun() {
+            supervisor.endings.watch(process, &command, || Backend::of(&gate.settings));
+        }
+        let standing = supervisor.run.origins.of_launched(book.programs(), argv);
+        supervisor.family.label(process, Label { standing, call: None, command: Some(command) });
     }
 
     fn admit_command(&self, caller: &Held, program: &Program, argv: &[String], key: Key) -> Result<(), Stop> {
