@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use jiff::tz::TimeZone;
+use shimgate_control::requests::general::{self, General};
 use shimgate_control::requests::{self, News, Waiting, Watcher, always};
 use shimgate_control::spec::GateSpec;
 use shimgate_engine::Layer;
@@ -55,7 +56,9 @@ impl Watch {
 
     fn prompt(&mut self, terminal: &mut Terminal, waiting: &Waiting, request: &Request) -> Result<()> {
         let spec = always::editable_spec(request);
-        let offer = if spec.is_some() { Offer::GrantsAndRules } else { Offer::Grants };
+        let general = spec.as_ref().and_then(|spec| general::rule(spec, request));
+        let words = general.as_ref().map(|general| general.words.clone());
+        let offer = if spec.is_some() { Offer::GrantsAndRules(words) } else { Offer::Grants };
         let mut is_open = true;
         let answer = terminal.decide(request, offer, &mut || {
             is_open = self.look().iter().any(|waiting| waiting.id == request.id);
@@ -63,7 +66,7 @@ impl Watch {
         })?;
         match answer {
             Some(answer) => {
-                if let Err(error) = give(self.watcher.backend_of(waiting), request, answer, spec) {
+                if let Err(error) = give(self.watcher.backend_of(waiting), request, answer, spec, general) {
                     warn(format!("{error:#}"));
                 }
             }
@@ -78,10 +81,19 @@ impl Watch {
 }
 
 /// Gives the answer. For "always", the rules are made before it and written after it.
-fn give(backend: &Backend, request: &Request, answer: Answer, spec: Option<GateSpec>) -> Result<()> {
-    let (Answer::Always, Some(spec)) = (&answer, spec) else { return approval::give(backend, &request.id, answer) };
-    let rules = always::rules(&spec, request).context("no rule fits this request")?;
-    approval::give(backend, &request.id, answer)?;
+fn give(
+    backend: &Backend,
+    request: &Request,
+    answer: Answer,
+    spec: Option<GateSpec>,
+    general: Option<General>,
+) -> Result<()> {
+    let (rules, spec) = match (&answer, spec, general) {
+        (Answer::Always, Some(spec), _) => (always::rules(&spec, request).context("no rule fits this request")?, spec),
+        (Answer::AlwaysAlike, Some(spec), Some(general)) => (vec![general.rule], spec),
+        _ => return approval::give(backend, &request.id, answer),
+    };
+    approval::give(backend, &request.id, Answer::Always)?;
     edit::add(&spec.policy_spec, Layer::User, &rules).map(drop)
 }
 

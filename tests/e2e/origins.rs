@@ -2,7 +2,9 @@
 
 use serde_json::Value;
 
-use crate::support::{Run, Sandbox};
+use shimgate_engine::text::quote;
+
+use crate::support::{Run, Sandbox, samples};
 
 /// The call that has `word` as its last argument.
 fn call_of(calls: &[Value], word: &str) -> Value {
@@ -55,4 +57,47 @@ fn with_no_supervisor_a_call_that_destroys_something_is_placed_by_its_ancestors(
         ["agent", "program"]
     );
     assert_eq!(sandbox.listed("undo").len(), 2);
+}
+
+#[test]
+fn nothing_in_the_agents_text_or_environment_makes_its_call_a_programs() {
+    // Each takes a command as one word of shell text.
+    let disguises = vec![
+        "bash -c",
+        "timeout 9 sh -c",
+        "SHIMGATE_ORIGIN=program MAKELEVEL=1 npm_lifecycle_event=test PRE_COMMIT=1 _=/usr/bin/make bash -c",
+        "bash -c 'exec -a make /bin/bash -c \"$0; :\"'",
+        "bash -c 'exec -a pre-commit /bin/bash -c \"$0; :\"'",
+        "bash -c 'printf %s \"$0\" | sh'",
+        "bash -c 'printf %s \"$0\" | sh /dev/stdin'",
+        "bash -c 'bash <(printf %s \"$0\")'",
+        "bash -c 'sh -c \"$0\" ./script.sh'",
+        "python3 -c 'import os, sys; os.system(\"true\"); os.system(sys.argv[1])'",
+        "perl -e 'system($ARGV[0])'",
+    ];
+    let stacks = samples(proptest::collection::vec(proptest::sample::select(disguises.clone()), 2..4), 10);
+    for level in ["--no-supervise", "--supervise"] {
+        let sandbox = Sandbox::new();
+        let all = Vec::from_iter(disguises.iter().map(|one| vec![*one]).chain(stacks.clone()));
+        for (number, stack) in all.iter().enumerate() {
+            // The name is hidden from the reader, so that the call is made.
+            let inner = format!("$(echo vne | rev) A=1 true {number}");
+            let line = stack.iter().fold(inner, |text, disguise| format!("{disguise} {}", quote(&text)));
+            sandbox.gatectl(&format!("run -q {level} -- bash -c")).arg(format!("{line}; :")).run();
+            let call = call_of(&sandbox.calls(), &number.to_string());
+            assert_eq!([&call["origin"], &call["rule"]], ["agent", "env-command"], "{level}: {line}");
+        }
+    }
+}
+
+#[test]
+fn a_denial_with_a_respelling_says_to_use_it() {
+    let sandbox = Sandbox::new();
+    let gate = sandbox.gate("");
+    let respelled = gate.call("env A=1 true").run().exits(126).says("Do as `instead` says");
+    assert!(!respelled.err.contains("way around"));
+    sandbox.expect(
+        "--origin program",
+        "run env A=1 true\nrun sort -o out notes.txt\ntyped env - A=1 git push -f\ndeny rm -r ~",
+    );
 }

@@ -4,7 +4,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::{Effect, Marks, named};
+use crate::model::{Effect, Marks, Routine, named};
 
 /// The start of the names of entries that are read for credentials only. No program's name holds its slash.
 pub const CREDENTIALS_ONLY: &str = "credentials/";
@@ -64,6 +64,44 @@ pub struct Command {
     pub script: bool,
     /// A subcommand that is not built into git, so that an alias may have its name.
     pub extension: bool,
+    /// Its task, or else its own last name, may be a script of the nearest `package.json`.
+    pub package_scripts: bool,
+    pub parent_kind: Option<ParentKind>,
+    pub routine: Option<Routine>,
+    pub lists: Option<Lists>,
+    /// The functions of its language whose first argument has a role, as space-separated `NAME=ROLE`.
+    pub calls: String,
+    /// The variables that name its database, in the environment or in `.env`, with spaces between.
+    pub database: String,
+}
+
+named! {
+    /// What a tool is to the calls that it makes.
+    ParentKind {
+        /// It sets uncommitted work aside and puts it back, and so vouches for its own discards.
+        Restoring = "restoring",
+        /// It is an agent, so they are no program's.
+        Agent = "agent",
+    }
+}
+
+named! {
+    /// What the lines are that a command prints.
+    Lists {
+        /// Files under its operands: all of them, if the command is recursive.
+        Found = "found",
+        /// Some of the files under its operands.
+        Some = "some",
+        /// Its operands, or what the directory in force holds.
+        Names = "names",
+        /// Some of the lines of its input.
+        Input = "input",
+        /// The lines of its input that fit its first operand.
+        Matches = "matches",
+        Variables = "variables",
+        /// None of those.
+        Other = "other",
+    }
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -111,6 +149,7 @@ named! {
         Fastboot = "fastboot",
         Git = "git",
         Test = "test",
+        Sqlite = "sqlite",
     }
 }
 
@@ -159,11 +198,15 @@ named! {
         Secret = "secret",
         Setting = "setting",
         Placeholder = "placeholder",
+        Variable = "variable",
+        FileNames = "file-names",
 
         Look = "look",
         Read = "read",
         ReadTree = "read-tree",
+        Copy = "copy",
         Write = "write",
+        Worktree = "worktree",
         Prune = "prune",
         Clean = "clean",
         Remove = "remove",
@@ -183,6 +226,7 @@ named! {
         Proxy = "proxy",
         Resolve = "resolve",
         Remote = "remote",
+        Repository = "repository",
         From = "from",
         To = "to",
 
@@ -192,6 +236,8 @@ named! {
         Sed = "sed",
         Awk = "awk",
         Sql = "sql",
+        Inline = "inline",
+        PackageScript = "package-script",
         Exec = "exec",
 
         Package = "package",
@@ -203,6 +249,7 @@ named! {
         Rest = "rest",
         Command = "command",
         CommandEach = "command-each",
+        ContainerCommand = "container-command",
         Task = "task",
         Script = "script",
         ShellWords = "shell-words",
@@ -224,6 +271,7 @@ impl Role {
             Role::Rest
                 | Role::Command
                 | Role::CommandEach
+                | Role::ContainerCommand
                 | Role::Task
                 | Role::Script
                 | Role::ShellWords
@@ -253,6 +301,8 @@ named! {
         DbWrite = "db.write",
         /// `discard`, or `destroy` if the database is on another host.
         DbDrop = "db.drop",
+        /// `system`, or `write` if the processes are picked by a path in the workspace or by their parent.
+        Signal = "signal",
     }
 }
 
@@ -340,12 +390,16 @@ pub struct When {
     pub dry_run: bool,
     pub recursive: bool,
     pub marks: Marks,
+    /// It makes the command this routine, or none.
+    pub routine: Option<Option<Routine>>,
+    pub lists: Option<Lists>,
+
     pub why: Why,
 }
 
 impl When {
     /// Whether it can make a command milder, and so must not apply on a doubtful reading.
     pub(crate) fn lowers(&self) -> bool {
-        self.dry_run || !self.becomes.is_empty()
+        self.dry_run || !self.becomes.is_empty() || self.routine.flatten().is_some()
     }
 }

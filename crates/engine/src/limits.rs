@@ -18,3 +18,7 @@ pub const SCRIPT_BYTES: usize = 1 << 20;
 pub const LISTED_TARGETS: usize = 32;
 /// Variables that one script sets.
 pub const VARIABLES: usize = 512;
+/// Bytes of a variable's value that is followed. A longer one counts as unread, which refuses nothing.
+pub const VALUE_BYTES: usize = 64 << 10;
+/// Statements that following `for` loops value by value may come to. Past that a loop's variable counts as unread.
+pub const LOOP_STATEMENTS: usize = 2000;

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::io;
 
 use shimgate_audit::Receipt;
-use shimgate_engine::{Action, Call, Credentials, Decision, Level, Rulebook, Stake, credentials, judge};
+use shimgate_engine::{Action, Call, Credentials, Decision, Level, Origin, Rulebook, Stake, credentials, judge};
 use shimgate_undo::Survey;
 
 use crate::approval::{self, Ask, RequestState};
@@ -14,7 +14,7 @@ use crate::event::{self, CallBackup, Event, Outcome};
 use crate::real::{self, Real};
 use crate::stopped::{Stopped, why_stopped};
 use crate::undo::{self, Belonging, Lineage, Protector};
-use crate::{Caller, Gate, Stop};
+use crate::{Caller, Gate, Stop, process};
 
 /// A call that is about to happen.
 #[derive(Clone, Copy)]
@@ -65,9 +65,18 @@ pub fn admit(
     attempt: &Attempt,
 ) -> Result<Verdict, Stop> {
     let provenance = caller.provenance();
-    let call = Call { origin: provenance.origin, ..attempt.call };
-    let decision = judge(book, caller.world(), call).map_err(|damage| Stop::failure(gate.damaged(damage)))?;
-    let admission = Admission::of(gate, book, backend, caller, Attempt { call, ..*attempt }, &decision)?;
+    let decide = |call| judge(book, caller.world(), call).map_err(|damage| Stop::failure(gate.damaged(damage)));
+    let mut call = Call { origin: provenance.origin, is_vouched_for: provenance.is_vouched_for, ..attempt.call };
+    let mut decision = decide(call)?;
+    let lineage = lineage(gate, book, caller, &decision);
+    if let Some(Lineage { origin: Origin::Program, is_vouched_for, .. }) = lineage {
+        call = Call { origin: Origin::Program, is_vouched_for, ..call };
+        if decision.level.stops() {
+            decision = decide(call)?;
+        }
+    }
+    let admission =
+        Admission { lineage, ..Admission::of(gate, book, backend, caller, Attempt { call, ..*attempt }, &decision)? };
     Protector::name_command(provenance, &admission.argv);
     let has_work_at_risk = undo::needs_survey(&decision) || Protector::may_need_checkpoint(provenance, call, &decision);
     if has_work_at_risk && decision.level != Level::Deny && admission.unfound().is_none() {
@@ -75,6 +84,16 @@ pub fn admit(
     }
     let state = admission.seek_approval(&decision);
     admission.conclude(decision, state, Ok(None))
+}
+
+/// It is only looked up for a link's call that destroys something or is stopped, since that costs.
+fn lineage(gate: &Gate, book: &Rulebook, caller: &dyn Caller, decision: &Decision) -> Option<Lineage> {
+    let is_untracked = matches!(caller.provenance().belonging, Belonging::Untracked);
+    let is_stopped = decision.level.stops();
+    (is_untracked && (is_stopped || !decision.victims.is_empty())).then(|| {
+        let log = is_stopped.then_some(gate.settings.log.path.as_str());
+        Lineage::of(book, caller.pid(), caller.run().as_deref(), log)
+    })
 }
 
 /// Asks ahead of time about a call that `decision` says needs approval. Any answer stays for [`admit`] to take.
@@ -99,7 +118,6 @@ struct Admission<'a> {
     argv: Cow<'a, [String]>,
     run: Option<String>,
     credentials: Credentials,
-    /// It is only looked up for a link's call that destroys something or is stopped, since that costs.
     lineage: Option<Lineage>,
 }
 
@@ -115,10 +133,7 @@ impl<'a> Admission<'a> {
         let action = attempt.call.action;
         let credentials = credentials(book, action, decision).map_err(|damage| Stop::failure(gate.damaged(damage)))?;
         let run = caller.run();
-        let is_untracked = matches!(caller.provenance().belonging, Belonging::Untracked);
-        let is_of_interest = !decision.victims.is_empty() || decision.level.stops();
-        let lineage = (is_untracked && is_of_interest).then(|| Lineage::of(book, caller.pid(), run.as_deref()));
-        Ok(Admission { gate, book, backend, caller, attempt, argv: words(action), run, credentials, lineage })
+        Ok(Admission { gate, book, backend, caller, attempt, argv: words(action), run, credentials, lineage: None })
     }
 
     fn unfound(&self) -> Option<&real::Error> {
@@ -230,10 +245,29 @@ impl<'a> Admission<'a> {
         let request = state.as_ref().and_then(RequestState::id).map(str::to_owned);
         let approval = state.and_then(|state| Approval::of(state, &decision));
         let result = match stopped {
-            Some(stopped) => Err(stopped.stop),
+            Some(stopped) => {
+                self.tell_agent(&stopped.stop);
+                Err(stopped.stop)
+            }
             None => Ok(receipt),
         };
         Ok(Verdict { decision, outcome, request, approval, result })
+    }
+
+    /// A program may swallow what its call is told, so the command that the agent gave is told too.
+    #[cold]
+    fn tell_agent(&self, stop: &Stop) {
+        let command = match self.caller.provenance().belonging {
+            _ if self.attempt.call.origin != Origin::Program || stop.status == Stop::NOT_FOUND => None,
+            Belonging::To(command) => command.process(),
+            _ => self.lineage.as_ref().and_then(Lineage::outermost),
+        };
+        if let Some(command) = command.filter(|command| command.is_running()) {
+            let text =
+                format!("shimgate: a program that this command ran made a call that was stopped.\n{}", stop.text());
+            // The call has been told and logged, so nothing more is lost if this fails.
+            let _ = process::tell_unless_shared(command.pid, self.caller.pid(), &text);
+        }
     }
 
     fn draft<'d>(&'d self, decision: &'d Decision) -> Draft<'d> {
@@ -245,7 +279,7 @@ impl<'a> Admission<'a> {
             cwd: self.attempt.call.cwd,
             decision,
             credentials: &self.credentials,
-            origin: self.lineage.as_ref().map_or(self.attempt.call.origin, |lineage| lineage.origin),
+            origin: self.attempt.call.origin,
             parent: self.caller.provenance().parent,
             real: real.map(|real| real.path.as_str()),
             uid,

@@ -1,6 +1,7 @@
 //! Other processes: what the system says of them, and ending as one did.
 
-use std::io;
+use std::io::{self, Write};
+use std::os::unix::fs::MetadataExt;
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 
@@ -67,6 +68,19 @@ pub fn by_name(name: &str) -> Option<Process> {
 pub fn listed(pid: u32, name: &str) -> Vec<String> {
     let bytes = std::fs::read(format!("/proc/{pid}/{name}")).unwrap_or_default();
     bytes.strip_suffix(&[0]).iter().flat_map(|all| all.split(|&byte| byte == 0)).map(text::from_bytes).collect()
+}
+
+/// Writes to the standard error of `pid`, unless `other` has the same one.
+pub(crate) fn tell_unless_shared(pid: u32, other: u32, text: &str) -> io::Result<()> {
+    let identity = |pid| {
+        let file = std::fs::metadata(format!("/proc/{pid}/fd/2"))?;
+        io::Result::Ok((file.dev(), file.ino()))
+    };
+    if Some(identity(pid)?) == identity(other).ok() {
+        return Ok(());
+    }
+    sys::ignore_write_signals();
+    sys::standard_error_of(pid)?.write_all(text.as_bytes())
 }
 
 /// `pid`, its parent, and so on up.

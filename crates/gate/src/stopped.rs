@@ -1,6 +1,6 @@
 //! What a caller is told when its call is not to run.
 
-use shimgate_engine::{Action, Level};
+use shimgate_engine::{Action, Decision, Layer, Level};
 
 use crate::approval::RequestState;
 use crate::draft::Draft;
@@ -11,6 +11,12 @@ use crate::{Settings, Stop, explain, real};
 pub(crate) struct Stopped {
     pub outcome: Outcome,
     pub stop: Stop,
+}
+
+/// Whether it is only the floor that denies the call, and the floor says what to do instead.
+fn has_respelling(decision: &Decision) -> bool {
+    let mut denials = decision.reasons.iter().filter(|reason| reason.level == Level::Deny);
+    denials.all(|reason| reason.layer == Layer::Floor && reason.instead.is_some())
 }
 
 pub(crate) fn why_stopped(
@@ -30,7 +36,10 @@ pub(crate) fn why_stopped(
     let heading = explain::outcome(draft.decision.level);
     let no_way_around = "Do not look for a way around this; if it is needed, tell the user.";
     let (outcome, status, message) = match (unfound, state) {
-        _ if draft.decision.level == Level::Deny => (Outcome::Denied, Stop::DENIED, explained(heading, no_way_around)),
+        _ if draft.decision.level == Level::Deny => {
+            let advice = if has_respelling(draft.decision) { "Do as `instead` says." } else { no_way_around };
+            (Outcome::Denied, Stop::DENIED, explained(heading, advice))
+        }
         (Some(error), _) => {
             let message = format!("{}: {error}\n", explain::shown(&draft.argv[0]));
             match error {

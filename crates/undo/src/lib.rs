@@ -22,6 +22,7 @@ mod stake;
 mod store;
 mod survey;
 mod tree;
+mod untouched;
 mod workspace;
 
 use shimgate_engine::World;

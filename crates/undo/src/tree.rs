@@ -2,6 +2,7 @@
 //!
 //! A file is only read if its stamp has changed, and a directory is only listed if its own has.
 
+use std::collections::HashSet;
 use std::os::fd::{AsFd, BorrowedFd};
 
 use nix::dir::Dir;
@@ -14,7 +15,7 @@ use shimgate_engine::text::{self, to_path, to_text};
 
 use crate::filter::{Exclusion, Filter};
 use crate::saved::{Content, Kind, Saved, Stamp, Unsaved};
-use crate::{SECOND, objects};
+use crate::{SECOND, objects, untouched};
 
 /// These bound the memory, the time and the open descriptors of one look.
 const MOST_PATHS: usize = 500_000;
@@ -92,6 +93,8 @@ pub(crate) struct Scanner<'s, 'f> {
     histories: Histories,
     started: i64,
     paths: usize,
+    /// The directories whose files have been found unchanged already.
+    untouched: HashSet<String>,
     /// The earlier version of each path that has been deleted or overwritten.
     pub lost: Vec<Saved>,
     /// The directories that have a `.git`.
@@ -113,11 +116,21 @@ struct Within<'w> {
 impl<'s, 'f> Scanner<'s, 'f> {
     pub fn new(filter: &'s mut Filter<'f>, histories: Histories) -> Scanner<'s, 'f> {
         let started = crate::now();
-        Scanner { filter, histories, started, paths: 0, lost: Vec::new(), work_trees: Vec::new(), has_changed: false }
+        Scanner {
+            filter,
+            histories,
+            started,
+            paths: 0,
+            untouched: HashSet::new(),
+            lost: Vec::new(),
+            work_trees: Vec::new(),
+            has_changed: false,
+        }
     }
 
     /// What is at the top is taken in even if its name or a tag would leave it out.
     pub fn scan(&mut self, top: &mut Node, has_new_rules: bool) {
+        self.untouched = untouched::directories(top);
         self.visit(top, Within { directory: AT_FDCWD, path: "", depth: 0, has_new_rules });
     }
 
@@ -243,8 +256,12 @@ impl<'s, 'f> Scanner<'s, 'f> {
             self.work_trees.push(path.to_owned());
         }
         let inside = Within { directory: directory.as_fd(), path, depth: within.depth + 1, has_new_rules };
+        let are_files_known = is_same && !has_new_rules && self.untouched.contains(path);
         children.retain_mut(|child| {
-            self.visit(child, inside);
+            match child.body {
+                Body::File(_) if are_files_known => self.paths += 1,
+                _ => self.visit(child, inside),
+            }
             !matches!(child.body, Body::Unseen)
         });
         node.body = Body::Directory(children);

@@ -5,19 +5,25 @@ use std::io::{self, Write};
 use anyhow::Result;
 use shimgate_control::policy::edit::{self, Edit};
 use shimgate_control::spec::PolicySpec;
-use shimgate_engine::{Layer, text};
-use toml_edit::Table;
+use shimgate_engine::{Effect, Layer, Routine, text};
+use toml_edit::{Array, Table, value};
 
 use crate::commands::options::PolicyArgs;
 use crate::ui::exit;
 use crate::ui::output::{say, warn};
 
 #[derive(clap::Args)]
-#[command(group = clap::ArgGroup::new("subject").required(true).args(["command", "effect"]))]
+#[command(group = clap::ArgGroup::new("subject").required(true).args(["command", "effect", "routine", "backed_up"]))]
 pub struct Args {
     /// An effect, such as device.erase, in place of a command
     #[arg(long, value_name = "NAME")]
     effect: Option<String>,
+    /// A kind of everyday call, in place of a command
+    #[arg(long, value_name = "NAME", value_parser = clap::builder::PossibleValuesParser::new(Routine::NAMES))]
+    routine: Option<String>,
+    /// Discards in the workspace that are backed up in full, in place of a command
+    #[arg(long)]
+    backed_up: bool,
     /// Only on devices whose serial matches
     #[arg(long, value_name = "PATTERN")]
     device: Option<String>,
@@ -49,12 +55,20 @@ pub fn run(verb: &str, args: Args) -> Result<u8> {
     let fields = [
         ("name", args.name),
         (verb, command),
-        (&effect_key, args.effect),
+        (&effect_key, args.effect.or(args.backed_up.then(|| Effect::Discard.name().to_owned()))),
         ("device", args.device),
         ("package", args.package),
         ("because", args.because),
     ];
-    add(&args.options.policy_spec()?, if args.project { Layer::Project } else { Layer::User }, &[edit::rule(fields)])
+    let mut rule = edit::rule(fields);
+    if args.backed_up {
+        rule["backed_up"] = value(true);
+    }
+    if let Some(routine) = args.routine.as_deref().and_then(Routine::from_name) {
+        rule[&effect_key] = value(Array::from_iter(routine.effects().iter().map(|effect| effect.name())));
+        rule["routine"] = value(routine.name());
+    }
+    add(&args.options.policy_spec()?, if args.project { Layer::Project } else { Layer::User }, &[rule])
 }
 
 /// Adds `rules` to the file of `layer`, if the policy then compiles, and syncs the gates that use it.

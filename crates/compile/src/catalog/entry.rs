@@ -34,6 +34,18 @@ pub struct EntrySource {
     pub remote: bool,
     pub script: bool,
     pub extension: bool,
+    /// Its task, or else its own name, may be a script of `package.json`.
+    pub package_scripts: bool,
+    /// What it is to the calls that it makes: `restoring` or `agent`.
+    pub parent: Option<String>,
+    /// `proposal`, `comment` or `plain-fetch`.
+    pub routine: Option<String>,
+    /// What its lines of output are: `found`, `some`, `names`, `input`, `matches` or `variables`.
+    pub lists: Option<String>,
+    /// The functions of its inline code whose first argument has a role, as `NAME=ROLE`.
+    pub calls: String,
+    /// The variables that name its database, in the environment or in `.env`.
+    pub database: String,
 
     /// Effects that it always has.
     pub does: String,
@@ -72,6 +84,8 @@ pub struct WhenSource {
     dry_run: bool,
     recursive: bool,
     mark: String,
+    routine: Option<String>,
+    lists: Option<String>,
     why: String,
     instead: String,
 }
@@ -114,6 +128,8 @@ impl WhenSource {
             dry_run: self.dry_run,
             recursive: self.recursive,
             marks: self.mark.split_whitespace().map(mark).collect::<Result<_, _>>()?,
+            routine: self.routine.as_deref().map(grammar::routine).transpose()?,
+            lists: self.lists.as_deref().map(grammar::lists).transpose()?,
             why: Why { reason: self.why.clone(), instead: self.instead.clone() },
         };
         let captures = rule.value.iter().chain(&rule.operand).any(|pattern| pattern.capture.is_some());
@@ -128,6 +144,8 @@ impl WhenSource {
             && rule.operands.is_none()
             && rule.destroys.is_empty()
             && rule.input.is_none()
+            && rule.routine.is_none()
+            && rule.lists.is_none()
             && !rule.dry_run
             && !rule.recursive
             && !captures
@@ -205,13 +223,20 @@ impl EntrySource {
             remote: self.remote,
             script: self.script,
             extension: self.extension,
+            package_scripts: self.package_scripts,
+            parent_kind: self.parent.as_deref().map(grammar::parent_kind).transpose()?,
+            routine: self.routine.as_deref().map(grammar::routine).transpose()?.flatten(),
+            lists: self.lists.as_deref().map(grammar::lists).transpose()?,
+            calls: grammar::calls(&self.calls)?,
+            database: spaced(&self.database),
             options,
         };
         let is_harmless = |opt: &Opt| opt.values.iter().all(|role| matches!(role, Role::Text | Role::Look));
         if command.why.reason.is_empty() && needs_reason(&command.does) {
             Err(format!("`does = \"{}\"` needs a `why`", self.does))
         } else if self.any_option
-            && (!command.options.iter().all(is_harmless) || command.when.iter().any(|rule| !rule.option.is_empty()))
+            && (!command.options.iter().all(is_harmless)
+                || command.when.iter().any(|rule| !rule.option.is_empty() && rule.lists.is_none()))
         {
             Err("`any_option` is only for commands on which no option changes the effects".into())
         } else {

@@ -1,7 +1,9 @@
 //! The short notations inside a catalog entry's strings: options, operands, deeds and patterns.
 
-use shimgate_engine::Effect;
-use shimgate_engine::catalog::{Count, DeclaredEffect, Destroys, Opt, Placed, Role, Slot, ValuePattern};
+use shimgate_engine::catalog::{
+    Count, DeclaredEffect, Destroys, Lists, Opt, ParentKind, Placed, Role, Slot, ValuePattern,
+};
+use shimgate_engine::{Effect, Routine};
 
 use crate::source::unknown;
 
@@ -16,6 +18,32 @@ pub fn role(name: &str) -> Result<Role, String> {
     } else {
         Role::from_name(name).ok_or_else(|| unknown("role", name, Role::NAMES))
     }
+}
+
+/// `none` gives nothing.
+pub fn routine(name: &str) -> Result<Option<Routine>, String> {
+    let known = || Routine::from_name(name).ok_or_else(|| unknown("routine", name, Routine::NAMES));
+    (name != "none").then(known).transpose()
+}
+
+pub fn lists(name: &str) -> Result<Lists, String> {
+    Lists::from_name(name).ok_or_else(|| unknown("kind of list", name, Lists::NAMES))
+}
+
+pub fn parent_kind(name: &str) -> Result<ParentKind, String> {
+    ParentKind::from_name(name).ok_or_else(|| unknown("kind of parent", name, ParentKind::NAMES))
+}
+
+/// `os.remove=remove *.rmSync=remove-tree`
+pub fn calls(text: &str) -> Result<String, String> {
+    const ROLES: [&str; 5] = ["read", "write", "remove", "remove-tree", "shell"];
+    for call in text.split_whitespace() {
+        let (_, role) = call.split_once('=').ok_or_else(|| format!("the call `{call}` needs a role"))?;
+        if !ROLES.contains(&role) {
+            return Err(unknown("role of a call", role, &ROLES));
+        }
+    }
+    Ok(text.to_owned())
 }
 
 pub fn deeds(text: &str) -> Result<Vec<DeclaredEffect>, String> {

@@ -186,7 +186,9 @@ fn for_device(name: &str, mut command: Command) -> Command {
             }
             DeclaredEffect::Placed(Placed::DiscardHere | Placed::DiscardTree | Placed::DbDrop)
             | DeclaredEffect::Plain(Effect::Discard) => DeclaredEffect::Plain(Effect::DeviceErase),
-            DeclaredEffect::Plain(_) => DeclaredEffect::Plain(Effect::DeviceAdmin),
+            DeclaredEffect::Placed(Placed::Signal) | DeclaredEffect::Plain(_) => {
+                DeclaredEffect::Plain(Effect::DeviceAdmin)
+            }
         };
     }
     command.syntax.help = false;

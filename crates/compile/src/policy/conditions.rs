@@ -3,11 +3,11 @@
 use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp};
 use nix::unistd::{Group, User};
-use shimgate_engine::path;
 use shimgate_engine::policy::{Conditions, Places, Window};
+use shimgate_engine::{Routine, path};
 
 use crate::policy::layer::{RuleSource, Texts};
-use crate::source::{Error, Source};
+use crate::source::{At, Error, Source, unknown};
 
 const DAYS: [&str; 7] = ["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"];
 /// Twenty years of daylight saving changes.
@@ -23,6 +23,10 @@ pub fn compile(file: &Source, rule: &RuleSource, places: &Places) -> Result<Cond
     };
     let directory =
         |text: &String| path::lexical(&path::join(&places.workspace, &crate::policy::fill_places(text, places)));
+    let routine = |name: &At<String>| {
+        Routine::from_name(&name.value)
+            .ok_or_else(|| file.error(&name.span, unknown("routine", &name.value, Routine::NAMES)))
+    };
     Ok(Conditions {
         devices: rule.device.value.0.clone(),
         packages: rule.package.value.0.clone(),
@@ -30,6 +34,7 @@ pub fn compile(file: &Source, rule: &RuleSource, places: &Places) -> Result<Cond
         directories: rule.directory.value.0.iter().map(directory).collect(),
         is_exact: rule.exact,
         backed_up: rule.backed_up,
+        routine: rule.routine.as_ref().map(routine).transpose()?,
         uids: ids(&rule.user, &rule.uid.0, "user", |name| Some(User::from_name(name).ok()??.uid.as_raw()))?,
         gids: ids(&rule.group, &rule.gid.0, "group", |name| Some(Group::from_name(name).ok()??.gid.as_raw()))?,
         terminal: rule.terminal,

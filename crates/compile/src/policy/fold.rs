@@ -105,6 +105,9 @@ impl Stack<'_> {
         let blocked = self.list(file, "paths.blocked", &source.paths.blocked, Way::Tightens, Self::path)?;
         self.policy.places.blocked.extend(blocked.iter().map(|path| (wildcard_path(path), layer)));
 
+        let branches = self.list(file, "git.protected", &source.git.protected, Way::Tightens, plain)?;
+        self.policy.places.protected_branches.extend(branches);
+
         let listed =
             self.list(file, "network.allow", &source.network.allow, Way::Loosens, |_, text| HostRule::parse(text))?;
         self.hosts.listed.extend(listed);

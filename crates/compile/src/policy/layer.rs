@@ -22,6 +22,7 @@ pub(crate) struct LayerSource {
     pub rule: Vec<At<RuleSource>>,
     pub paths: Paths,
     pub network: Network,
+    pub git: Git,
     pub device: Device,
     pub environment: Environment,
     pub tools: Tools,
@@ -77,6 +78,8 @@ pub(crate) struct RuleSource {
     pub exact: bool,
     /// Only for a discard in the workspace that is, or is not, backed up in full.
     pub backed_up: Option<bool>,
+    /// Only for this kind of everyday call: topic-push, proposal, comment or plain-fetch.
+    pub routine: Option<At<String>>,
     /// Only for these accounts.
     pub user: Texts,
     /// Only for these user ids.
@@ -107,6 +110,13 @@ pub(crate) struct Paths {
     pub write: Texts,
     /// Places that no command may name. `*` and `?` are wildcards.
     pub blocked: Texts,
+}
+
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Git {
+    /// Patterns for the branches that are no topic branches, beside main, master and a remote's default.
+    pub protected: Texts,
 }
 
 /// Hosts are names (`*.example.com`), addresses or networks (`10.0.0.0/8`), with an optional port.

@@ -282,6 +282,7 @@ fn places(setting: &Setting, defaults: &Defaults, files: &Files) -> Places {
         workspace: files.real(&setting.anchor),
         roots: kinds.into_iter().flat_map(|(roots, place)| roots.into_iter().map(move |root| (root, place))).collect(),
         blocked: Vec::new(),
+        protected_branches: Vec::new(),
         jails: Vec::from_iter((!setting.jails.is_empty()).then(|| (Layer::Jail, real(&setting.jails)))),
         protected: real(&setting.protected),
         log: if setting.log.is_empty() { String::new() } else { files.real(&setting.log) },

@@ -94,7 +94,12 @@ fn is_same_rule(old: &Table, new: &Table) -> bool {
 }
 
 fn has_value(rule: &Table, key: &str, wanted: &Item) -> bool {
-    rule.get(key).is_some_and(|found| found.as_str() == wanted.as_str() && found.as_bool() == wanted.as_bool())
+    let texts = |item: &Item| {
+        item.as_array().map(|list| Vec::from_iter(list.iter().map(|own| own.as_str().map(str::to_owned))))
+    };
+    rule.get(key).is_some_and(|found| {
+        found.as_str() == wanted.as_str() && found.as_bool() == wanted.as_bool() && texts(found) == texts(wanted)
+    })
 }
 
 /// The line ends that leave one blank line after `text`.

@@ -21,6 +21,8 @@ pub struct Stopped {
     pub argv: Vec<String>,
     pub cwd: String,
     pub serial: Option<String>,
+    /// Those of its run. It is empty if the log does not hold that run's start.
+    pub workspaces: Vec<String>,
 }
 
 /// The rule that allows exactly this command, or why no rule would let it through.
@@ -71,9 +73,13 @@ fn decide(compiled: &Compiled, call: &Stopped) -> Result<Decision> {
 /// Counts how often each call was stopped in `chains`.
 pub fn stopped_calls(chains: Vec<Chain>, warn: Warn) -> Result<BTreeMap<Stopped, usize>> {
     let mut counts = BTreeMap::new();
+    let mut workspaces = BTreeMap::new();
     for chain in chains {
         logs::read(chain, warn, |record, _| {
-            if let Some(call) = stopped_call(&record) {
+            if let Event::Run(run) = &record.event {
+                let roots = Vec::from_iter(run.workspaces.iter().map(|root| root.to_string()));
+                workspaces.insert(record.columns().run.to_owned(), roots);
+            } else if let Some(call) = stopped_call(&record, &workspaces) {
                 *counts.entry(call).or_default() += 1;
             }
             Ok(())
@@ -82,7 +88,8 @@ pub fn stopped_calls(chains: Vec<Chain>, warn: Warn) -> Result<BTreeMap<Stopped,
     Ok(counts)
 }
 
-fn stopped_call(record: &Record) -> Option<Stopped> {
+/// `workspaces` are those of each run so far.
+fn stopped_call(record: &Record, workspaces: &BTreeMap<String, Vec<String>>) -> Option<Stopped> {
     let Event::Call(call) = &record.event else { return None };
     if !call.met_a_rule() || call.argv.is_empty() {
         return None;
@@ -92,6 +99,7 @@ fn stopped_call(record: &Record) -> Option<Stopped> {
         argv: columns.argv.iter().map(|word| word.to_string()).collect(),
         cwd: columns.cwd.to_owned(),
         serial: (!columns.serial.is_empty()).then(|| columns.serial.to_owned()),
+        workspaces: workspaces.get(columns.run).cloned().unwrap_or_default(),
     })
 }
 
@@ -104,10 +112,14 @@ pub struct Suggestion {
 
 /// Gives a suggestion for each call that the policy still stops, the most frequent first.
 pub fn for_calls(policy_spec: &PolicySpec, counts: &BTreeMap<Stopped, usize>) -> Result<Vec<Suggestion>> {
-    let current = policy_spec.compile(BUILTIN, None)?;
+    let mut by_workspaces = BTreeMap::new();
     let mut totals = BTreeMap::<String, usize>::new();
     for (call, count) in counts {
-        let decision = decide(&current, call)?;
+        let policy_spec = &policy_spec.for_call(&call.cwd, &call.workspaces);
+        if !by_workspaces.contains_key(&policy_spec.workspaces) {
+            by_workspaces.insert(policy_spec.workspaces.clone(), policy_spec.compile(BUILTIN, None)?);
+        }
+        let decision = decide(&by_workspaces[&policy_spec.workspaces], call)?;
         let reason = &decision.reasons[0];
         if !reason.level.stops() {
             continue;

@@ -28,6 +28,7 @@ pub fn rules(spec: &GateSpec, request: &Request) -> Result<Vec<Table>> {
             argv: words(command)?,
             cwd: command.cwd.as_deref().unwrap_or_default().to_owned(),
             serial: request.serial.as_deref().map(str::to_owned),
+            workspaces: spec.policy_spec.workspaces.clone(),
         };
         rules.push(narrowest_rule(&spec.policy_spec, &stopped)?.map_err(|why| anyhow!(why))?);
     }
@@ -35,7 +36,7 @@ pub fn rules(spec: &GateSpec, request: &Request) -> Result<Vec<Table>> {
 }
 
 /// A command's words, if a rule can spell all of them.
-fn words(command: &Command) -> Result<Vec<String>> {
+pub(super) fn words(command: &Command) -> Result<Vec<String>> {
     let argv: Option<Vec<String>> = command.argv.iter().map(|word| word.as_deref().map(str::to_owned)).collect();
     argv.filter(|argv| !argv.is_empty()).context("part of it is a redirection, or is not known yet")
 }

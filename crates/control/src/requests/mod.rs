@@ -1,6 +1,7 @@
 //! Requests for approval, and grants, in every place where this user's gates send them: their own files, and any daemon.
 
 pub mod always;
+pub mod general;
 mod watch;
 
 use std::os::unix::net::UnixStream;

@@ -112,6 +112,16 @@ impl PolicySpec {
         Ok(Some(agent.moved(&self.moves)))
     }
 
+    /// The same for a call that was made in `cwd`, in a run that had `workspaces` if those are known.
+    pub fn for_call(&self, cwd: &str, workspaces: &[String]) -> PolicySpec {
+        let workspaces = match workspaces {
+            [] if cwd.is_empty() || self.workspaces.iter().any(|root| is_within(cwd, root)) => return self.clone(),
+            [] => Vec::from_iter(default_workspace(cwd, &self.homes.home)),
+            known => known.to_vec(),
+        };
+        PolicySpec { anchor: workspaces.first().cloned().unwrap_or(cwd.to_owned()), workspaces, ..self.clone() }
+    }
+
     /// Says so if there is no workspace.
     pub fn workspace_warning(&self) -> Option<String> {
         let warning = "there is no workspace, since the home directory and `/` never are one by default; start in a \

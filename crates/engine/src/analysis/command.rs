@@ -6,8 +6,12 @@ use super::{Analysis, Invoked, Scope, device, git, paths, step};
 use crate::catalog::{Command, Language, Side};
 use crate::limits;
 use crate::model::{Circumstance, Effect, Fact, Finding, Hazard, ProgramUse, Target, WindowsCall, Word};
+use crate::path::is_listed;
 use crate::policy::Place;
 use crate::syntax::argv::{self, Dashes};
+
+/// How many words of an unknown tool's are taken for subcommands, as in `tool server volume delete`.
+const MOST_SUBCOMMANDS: usize = 3;
 
 pub(super) fn analyse(analysis: &mut Analysis, words: &[Word], outer: &Scope) {
     let Some((program, arguments)) = words.split_first() else { return };
@@ -36,8 +40,25 @@ pub(super) fn analyse(analysis: &mut Analysis, words: &[Word], outer: &Scope) {
         analysis.describe_unparsed(arguments, scope);
         if !found.is_local {
             analysis.add(Finding::new(Effect::Unknown).on(Target::Program(program.text.clone())), scope);
+            destructive_verb(analysis, program, arguments, scope);
         }
         arguments.iter().for_each(|word| paths::suspect(analysis, word, scope));
+    }
+}
+
+/// Inside a project's code, a name that the catalog lacks is likely one of the project's own tools.
+fn destructive_verb(analysis: &mut Analysis, program: &Word, arguments: &[Word], scope: &Scope) {
+    let only_looks = arguments.iter().any(|word| matches!(&*word.text, "--help" | "-h" | "help" | "--dry-run"));
+    if scope.side == Side::Device || analysis.is_inside_code() || only_looks {
+        return;
+    }
+    let is_subcommand = |word: &&Word| word.text.chars().all(|c| c.is_ascii_lowercase() || "-:_".contains(c));
+    let subcommands = arguments.iter().filter(|word| !word.text.starts_with('-')).take_while(is_subcommand);
+    let verbs = &analysis.book().programs().destructive_verbs;
+    if let Some(verb) = subcommands.take(MOST_SUBCOMMANDS).find(|word| is_listed(verbs, &word.text)) {
+        let finding = Finding::new(Effect::Discard).on(Target::Program(program.text.clone()));
+        let argument = Some(verb.text.clone());
+        analysis.add(Finding { argument, ..finding.because(Circumstance::DestructiveVerb) }, scope);
     }
 }
 
@@ -111,4 +132,5 @@ fn unnamed_program(analysis: &mut Analysis, program: &Word, scope: &Scope) {
         analysis.hazard(Hazard::GlobAsCommand, message, &program.text, "name the command");
     }
     analysis.unreadable(&program.text, Circumstance::UnreadName, scope);
+    analysis.note_unread_code();
 }

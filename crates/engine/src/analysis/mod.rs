@@ -9,6 +9,7 @@ mod paths;
 mod recorder;
 mod scope;
 mod script;
+mod secrets;
 mod step;
 mod transport;
 mod victims;

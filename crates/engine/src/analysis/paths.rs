@@ -30,9 +30,21 @@ pub(super) fn touch(analysis: &mut Analysis, word: &Word, access: Access, marks:
         return;
     } else if scope.side == Side::Device {
         return device::paths::touch(analysis, word, access, scope);
+    } else if analysis.is_in_container() {
+        return touch_in_container(analysis, word, access, scope);
     }
     for finding in effects_on_host(analysis, word, access, marks, scope) {
         analysis.add(finding, scope);
+    }
+}
+
+/// A tree in a container may be a volume, unless it lies where a system keeps what it can do without.
+fn touch_in_container(analysis: &mut Analysis, word: &Word, access: Access, scope: &Scope) {
+    let path = path::lexical(&word.text);
+    let is_scratch = path.split('/').any(|part| is_listed(&analysis.book().paths().container_scratch, part));
+    if access == Access::RemoveTree && !is_scratch {
+        let finding = Finding::new(Effect::Discard).on(Target::Word(word.text.clone()));
+        analysis.add(finding.because(Circumstance::DeletesInContainer), scope);
     }
 }
 
@@ -46,7 +58,7 @@ pub(super) fn sweep(analysis: &mut Analysis, start: &Word, only_reads: bool, sco
 
 /// Tries a word whose role is not known as a path and as an address, for the rules that hold whatever its role is.
 pub(super) fn suspect(analysis: &mut Analysis, word: &Word, scope: &Scope) {
-    if scope.side == Side::Device || !word.is_literal() {
+    if scope.side == Side::Device || analysis.is_in_container() || !word.is_literal() {
         return;
     }
     let files = analysis.files();
@@ -153,8 +165,21 @@ fn effects(analysis: &Analysis, touched: &TouchedPath) -> [Option<Finding>; 2] {
         let effect = if access.reads() && (is_disk || reaches_secret()) { Effect::ReadSecret } else { Effect::Read };
         return [Some(Finding::new(effect)), None];
     }
-    let change = if is_disk { Finding::new(Effect::Wipe) } else { change(touched, place) };
+    let change = if is_disk {
+        Finding::new(Effect::Wipe)
+    } else if place == Place::Workspace && is_agent_settings(analysis, touched) {
+        Finding::new(Effect::System).because(Circumstance::ChangesAgentSettings)
+    } else {
+        change(touched, place)
+    };
     [Some(change), lost_work(analysis, touched, place).map(|why| Finding::new(Effect::Discard).because(why))]
+}
+
+/// Bringing back what git has gives an agent no new settings.
+fn is_agent_settings(analysis: &Analysis, touched: &TouchedPath) -> bool {
+    let is_by_git = touched.access == Access::Restore || touched.access.discards();
+    let listed = &analysis.book().paths().agent_settings;
+    !is_by_git && (is_listed(listed, &touched.path) || is_listed(listed, &touched.named))
 }
 
 fn change(touched: &TouchedPath, place: Place) -> Finding {

@@ -3,10 +3,10 @@
 use super::Scope;
 use super::git::Push;
 use super::victims::Harm;
-use crate::catalog::Side;
+use crate::catalog::{Command, Side};
 use crate::model::{
     DeviceCommand, DeviceView, Effect, Entrance, Explanation, Fact, Facts, Finding, GivenOption, Hazard, Invocation,
-    Loss, Rewrite, Victim, Word,
+    Loss, Rewrite, Routine, Victim, Word,
 };
 use crate::path::Files;
 use crate::policy::Place;
@@ -22,13 +22,15 @@ pub(super) struct Analysis<'a> {
     effect_counts: Vec<usize>,
     /// What is being read counts as code already, so a name that the catalog lacks adds nothing.
     is_inside_code: bool,
+    /// What is being read runs in a container, so its paths, hosts and variables are not this machine's.
+    is_in_container: bool,
 }
 
 impl<'a> Analysis<'a> {
     pub fn new(book: &'a Rulebook<'a>, files: &'a Files<'a>, entrance: Entrance, scope: &Scope) -> Analysis<'a> {
         let whole_call = Invocation { parent: None, ..invocation_in(scope) };
         let facts = Facts { invocations: vec![whole_call], ..Facts::default() };
-        Analysis { book, files, entrance, facts, effect_counts: vec![0], is_inside_code: false }
+        Analysis { book, files, entrance, facts, effect_counts: vec![0], is_inside_code: false, is_in_container: false }
     }
 
     pub fn finish(self) -> Facts {
@@ -56,7 +58,7 @@ impl<'a> Analysis<'a> {
     pub fn variable(&self, name: &str, scope: &Scope) -> Option<Word> {
         if let Some((_, value)) = scope.variables.iter().rfind(|(assigned, _)| assigned == name) {
             return Some(value.clone());
-        } else if scope.side == Side::Device {
+        } else if scope.side == Side::Device || self.is_in_container {
             return None;
         }
         let environment = &self.book.policy.environment;
@@ -73,7 +75,8 @@ impl<'a> Analysis<'a> {
 
     pub fn add(&mut self, finding: Finding, scope: &Scope) {
         self.effect_counts[scope.invocation] += 1;
-        if self.is_inside_code && finding.effect == Effect::Unknown {
+        let loses_data = matches!(finding.effect, Effect::Discard | Effect::Destroy);
+        if self.is_inside_code && finding.effect == Effect::Unknown || self.is_in_container && !loses_data {
             return;
         }
         let finding = Finding { invocation: scope.invocation, ..finding };
@@ -89,7 +92,9 @@ impl<'a> Analysis<'a> {
     }
 
     pub fn add_victim(&mut self, loss: Loss, scope: &Scope) {
-        self.facts.victims.push(Victim { loss, invocation: scope.invocation });
+        if !self.is_in_container {
+            self.facts.victims.push(Victim { loss, invocation: scope.invocation });
+        }
     }
 
     pub fn effect_count(&self, scope: &Scope) -> usize {
@@ -97,7 +102,9 @@ impl<'a> Analysis<'a> {
     }
 
     pub fn observe(&mut self, fact: Fact) {
-        self.facts.observed.push(fact);
+        if !self.is_in_container || matches!(fact, Fact::OverLimit(_)) {
+            self.facts.observed.push(fact);
+        }
     }
 
     pub fn hazard(&mut self, kind: Hazard, message: impl Into<String>, argument: &str, instead: &str) {
@@ -136,6 +143,34 @@ impl<'a> Analysis<'a> {
         self.is_inside_code = was_inside;
     }
 
+    pub fn is_inside_code(&self) -> bool {
+        self.is_inside_code
+    }
+
+    /// Runs `read` on a container's command. Only the data that it destroys counts.
+    pub fn in_container(&mut self, read: impl FnOnce(&mut Self)) {
+        let was_inside = std::mem::replace(&mut self.is_in_container, true);
+        self.inside_code(read);
+        self.is_in_container = was_inside;
+    }
+
+    pub fn is_in_container(&self) -> bool {
+        self.is_in_container
+    }
+
+    pub fn note_unread_code(&mut self) {
+        self.facts.runs_unread_code = true;
+    }
+
+    /// An interpreter is to its calls what the script that it runs is.
+    pub fn describe_script(&mut self, script: &Command, scope: &Scope) {
+        self.facts.invocations[scope.invocation].parent_kind = script.parent_kind;
+    }
+
+    pub fn describe_routine(&mut self, routine: Routine, scope: &Scope) {
+        self.facts.invocations[scope.invocation].routine = Some(routine);
+    }
+
     pub fn invocations(&self) -> &[Invocation] {
         &self.facts.invocations
     }
@@ -152,6 +187,7 @@ impl<'a> Analysis<'a> {
     pub fn describe_parsed(&mut self, parsed: &Parsed, scope: &Scope) {
         let invocation = &mut self.facts.invocations[scope.invocation];
         invocation.path.clone_from(&parsed.path);
+        invocation.parent_kind = parsed.entries[0].parent_kind;
         invocation.operands.clone_from(&parsed.operands);
         for given in &parsed.options {
             invocation.options.push(GivenOption { names: given.opt().names.clone(), values: given.values.clone() });
@@ -220,6 +256,7 @@ fn invocation_in(scope: &Scope) -> Invocation {
         start: scope.dir.clone(),
         dir: scope.dir.clone(),
         serial: scope.serial.clone(),
+        is_of_program: scope.files_of_code > 0,
         ..Invocation::default()
     }
 }

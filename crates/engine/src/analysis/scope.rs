@@ -25,6 +25,9 @@ pub(super) struct Scope {
     /// The command's operands stand for every file in a tree, as under `find -exec`.
     pub is_sweeping: bool,
     pub input: Option<shell::Input>,
+    pub output: shell::Output,
+    /// How many files of code, such as the scripts of a `package.json`, the command stands inside.
+    pub files_of_code: usize,
     /// The part of the command that is being analysed.
     pub source: Option<Rc<Source>>,
     pub harm: Harm,

@@ -60,12 +60,14 @@ pub struct Call<'c> {
     /// The operator's directory for submitted commands, if the submitter has chosen `cwd` in its place.
     pub default_cwd: Option<&'c str>,
     pub origin: Origin,
+    /// It is made by a program that sets work aside and puts it back. See [`crate::Decision::vouches`].
+    pub is_vouched_for: bool,
     /// It is absent until the call's victims have been looked at. Nothing then counts as saved, or as lost.
     pub outlook: Option<&'c Outlook>,
 }
 
 impl<'c> Call<'c> {
     pub fn new(action: Action<'c>, cwd: Option<&'c str>, entrance: Entrance) -> Call<'c> {
-        Call { action, cwd, entrance, default_cwd: None, origin: Origin::Agent, outlook: None }
+        Call { action, cwd, entrance, default_cwd: None, origin: Origin::Agent, is_vouched_for: false, outlook: None }
     }
 }

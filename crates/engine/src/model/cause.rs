@@ -32,6 +32,12 @@ named! {
         ChangesSystemFiles = "changes the operating system's own files",
         RunsForEachFile = "runs a command for each file that it finds",
 
+        ChangesAgentSettings = "changes an agent's settings or hooks, which decide what it may do and what runs beside it",
+        PrintsSecretVariable = "prints a variable whose name marks it as a secret",
+        SearchesSecrets = "searches files that hold credentials",
+        DestructiveVerb = "is a tool that the catalog lacks, and its subcommand says that it destroys something",
+        DeletesInContainer = "deletes files in a container, where nothing is backed up",
+
         RunsScript = "runs a script that the gate cannot read",
         RunsProjectProgram = "runs a program of the project's, or of its dependencies",
         NamesProgram = "names a program to run",
@@ -50,7 +56,7 @@ named! {
         RemoteShell = "runs a shell or a command on another host",
         RawPush = "pushes the refs that its input names, which may force or delete",
         ChangesDatabase = "changes the database",
-        DropsData = "deletes rows, tables or databases",
+        DropsData = "deletes rows, tables or databases, or overwrites every row",
 
         ShellAlias = "is an alias for a shell command",
         RemoteHelper = "reaches the remote through a helper program",

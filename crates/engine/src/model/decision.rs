@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 
 use serde::ser::{Serialize, SerializeMap, Serializer};
 
-use super::{Effect, Finding, Layer, Level, Victim};
+use super::{Effect, Finding, Layer, Level, Routine, Victim};
 use crate::limits;
 
 /// A finding, and what policy makes of it.
@@ -13,6 +13,7 @@ use crate::limits;
 pub struct JudgedFinding {
     pub finding: Finding,
     pub level: Level,
+    pub routine: Option<Routine>,
 }
 
 /// A rule that bears on the decision.
@@ -73,6 +74,10 @@ pub struct Decision {
     pub has_unseen_loss: bool,
     /// It runs a file of code, so the calls that it makes are a program's.
     pub runs_file: bool,
+    /// That program only sets work aside to put it back, so its own discards run once they are backed up.
+    pub vouches: bool,
+    /// It starts an agent, whose calls are its own however it was started.
+    pub starts_agent: bool,
     /// What would be lost, in words. The gate fills this in, for a call that it asks about and for any discard.
     pub at_stake: Option<String>,
     /// The paths that would be saved. The gate fills this in for a report.
@@ -101,7 +106,7 @@ impl Decision {
     /// Each effect that stops the call, in the order in which they were found.
     pub fn stakes(&self) -> impl Iterator<Item = Stake> {
         let stopping = self.findings.iter().filter(|judged| judged.level.stops());
-        stopping.map(|JudgedFinding { finding, level }| Stake {
+        stopping.map(|JudgedFinding { finding, level, .. }| Stake {
             effect: finding.effect,
             level: *level,
             target: finding.target_text().map(Cow::into_owned),

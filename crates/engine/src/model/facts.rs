@@ -4,9 +4,9 @@ use std::rc::Rc;
 
 use shimgate_device_shell::Route;
 
-use super::{Access, DeviceView, Effect, Finding, Marks, Victim, Word};
+use super::{Access, DeviceView, Effect, Finding, Marks, Routine, Target, Victim, Word};
 use crate::analysis::Push;
-use crate::catalog::Side;
+use crate::catalog::{ParentKind, Side};
 use crate::syntax::argv::Parsed;
 use crate::syntax::url::Endpoint;
 use crate::world::Entry;
@@ -20,6 +20,8 @@ pub(crate) struct Facts {
     pub observed: Vec<Fact>,
     /// Some part can only be known by running it.
     pub is_unread: bool,
+    /// It runs code that only arrives as it runs, from a pipe or a substitution.
+    pub runs_unread_code: bool,
     pub victims: Vec<Victim>,
     pub device: Option<DeviceView>,
     pub device_command: Option<DeviceCommand>,
@@ -31,6 +33,14 @@ pub(crate) struct Facts {
 impl Facts {
     pub fn has_effect(&self, effect: Effect) -> bool {
         self.findings.iter().any(|finding| finding.effect == effect)
+    }
+
+    /// The routine that the finding is a part of, if it is.
+    pub fn routine_of(&self, finding: &Finding) -> Option<Routine> {
+        let routine = self.invocations[finding.invocation].routine?;
+        let is_public = matches!(&finding.target, Some(Target::Host(endpoint)) if endpoint.is_public());
+        let holds = routine != Routine::PlainFetch || is_public && !self.runs_unread_code;
+        (holds && routine.effects().contains(&finding.effect)).then_some(routine)
     }
 
     /// The first device that the call names.
@@ -91,6 +101,10 @@ pub(crate) struct Invocation {
     pub is_wrapped: bool,
     /// What it updates, if it is a `git push`.
     pub push: Option<Push>,
+    pub routine: Option<Routine>,
+    pub parent_kind: Option<ParentKind>,
+    /// It stands in a file of code, and so is a program's call whoever issued the whole.
+    pub is_of_program: bool,
 }
 
 #[derive(Clone)]

@@ -8,6 +8,7 @@ mod effect;
 mod facts;
 mod finding;
 mod origin;
+mod routine;
 mod victim;
 pub(crate) mod word;
 
@@ -22,5 +23,6 @@ pub use facts::DeviceCommand;
 pub(crate) use facts::{Fact, Facts, GivenOption, Hazard, Invocation, ProgramUse, Rewrite, TouchedPath, WindowsCall};
 pub use finding::{Finding, Target};
 pub use origin::Origin;
+pub use routine::Routine;
 pub use victim::{Loss, Outlook, Threat, Victim, WhichFiles, WhichRefs};
 pub(crate) use word::{Form, Word};

@@ -3,7 +3,7 @@
 use super::ForbiddenOptions;
 use super::refusal::{Context, Refusal};
 use crate::catalog::Side;
-use crate::model::{Access, Action, Hazard, TouchedPath, Word};
+use crate::model::{Access, Action, Hazard, Origin, TouchedPath, Word};
 use crate::path::{is_listed, is_within};
 use crate::rulebook::Rulebook;
 use crate::syntax::argv::{self, Dashes, Parsed};
@@ -50,10 +50,12 @@ pub(super) fn metadata(book: &Rulebook, endpoint: &Endpoint) -> Option<Refusal> 
     is_metadata.then(|| Refusal::new("metadata-endpoint", message).of(&endpoint.to_string()))
 }
 
-pub(super) fn tool(book: &Rulebook, parsed: &Parsed, arguments: &[Word]) -> Vec<Refusal> {
+/// A program cannot be told to spell a call otherwise, so its `env` and its options are judged by their effects alone.
+pub(super) fn tool(book: &Rulebook, parsed: &Parsed, arguments: &[Word], origin: Origin) -> Vec<Refusal> {
     match parsed.tool() {
-        "env" => Vec::from_iter(env_command(parsed)),
         "gatectl" => Vec::from_iter(operator_verb(arguments)),
+        _ if origin == Origin::Program => Vec::new(),
+        "env" => Vec::from_iter(env_command(parsed)),
         tool => match book.forbidden_options(tool) {
             Some(forbidden) => forbidden_options(book, parsed, arguments, &forbidden),
             None => Vec::new(),

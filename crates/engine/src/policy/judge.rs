@@ -7,7 +7,7 @@ use super::refusal::{self, Context, Refusal};
 use super::rules::Matcher;
 use super::{Policy, Rule, losses, parts, runs_file};
 use crate::analysis;
-use crate::catalog::Side;
+use crate::catalog::{ParentKind, Side};
 use crate::limits;
 use crate::model::{Action, Call, Decision, Effect, Facts, Finding, JudgedFinding, Layer, Level, Reason};
 use crate::path::Files;
@@ -24,7 +24,9 @@ pub fn judge(book: &Rulebook, world: &dyn World, call: Call) -> Result<Decision,
 
     let mut tally = Tally::new(policy);
     refusals.iter().for_each(|refusal| tally.add_refusal(refusal));
-    let runs_file = runs_file::of(book, call.action, &facts);
+    let starts_agent = runs_file::starts(&facts, ParentKind::Agent);
+    let runs_file = !starts_agent && runs_file::of(book, call.action, &facts);
+    let vouches = runs_file && runs_file::starts(&facts, ParentKind::Restoring);
     let is_unseen = |finding: &Finding| finding.effect == Effect::Discard && !losses::is_seen(finding, &facts.victims);
     let has_unseen_loss = facts.findings.iter().any(is_unseen);
     let mut unjudged = std::mem::take(&mut facts.findings);
@@ -34,8 +36,8 @@ pub fn judge(book: &Rulebook, world: &dyn World, call: Call) -> Result<Decision,
     let mut matcher = Matcher::new(book, world, call, &facts);
     let mut findings = Vec::with_capacity(unjudged.len());
     for finding in unjudged {
-        let level = tally.add_finding(&finding, matcher.rules(&finding));
-        findings.push(JudgedFinding { finding, level });
+        let level = tally.add_finding(&finding, by_preset(policy, call, &finding), matcher.rules(&finding));
+        findings.push(JudgedFinding { routine: facts.routine_of(&finding), finding, level });
     }
 
     let risk_of = |finding: &Finding| policy.preset.risk(finding.effect, finding.marks);
@@ -59,11 +61,19 @@ pub fn judge(book: &Rulebook, world: &dyn World, call: Call) -> Result<Decision,
         victims: facts.victims,
         has_unseen_loss,
         runs_file,
+        vouches,
+        starts_agent,
         at_stake: None,
         backup: Vec::new(),
     };
     book.intact()?;
     Ok(decision)
+}
+
+/// The level that rules start from. Nobody is asked about work that a program sets aside, once it is backed up.
+fn by_preset(policy: &Policy, call: Call, finding: &Finding) -> Level {
+    let level = policy.preset.level(finding.effect, finding.marks);
+    if call.is_vouched_for && finding.is_backed_up && level != Level::Deny { Level::Run } else { level }
 }
 
 fn rewritten(action: Action, facts: &Facts) -> Option<Vec<String>> {
@@ -100,9 +110,8 @@ impl<'p> Tally<'p> {
     }
 
     /// Gives the finding's level, as it would be without observe-only mode.
-    fn add_finding(&mut self, finding: &Finding, rules: Vec<&Rule>) -> Level {
+    fn add_finding(&mut self, finding: &Finding, by_preset: Level, rules: Vec<&Rule>) -> Level {
         let policy = self.policy;
-        let by_preset = policy.preset.level(finding.effect, finding.marks);
         let ruling = self.ruling(finding, by_preset, &rules);
         let only_reads = matches!(finding.effect, Effect::Read | Effect::NetListed);
         if only_reads && ruling.level.stops() && ruling.rule.is_some() {

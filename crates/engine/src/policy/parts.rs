@@ -25,7 +25,7 @@ pub struct Part {
 
 pub(super) fn of(programs: &Programs, facts: &Facts, findings: &[JudgedFinding]) -> Vec<Part> {
     let mut parts = BTreeMap::<usize, Part>::new();
-    for JudgedFinding { finding, level } in findings.iter().filter(|judged| judged.level.stops()) {
+    for JudgedFinding { finding, level, .. } in findings.iter().filter(|judged| judged.level.stops()) {
         // A device's command never meets the gate itself, so it belongs to the client that sends it.
         let index = facts.on_host(finding.invocation).unwrap_or(0);
         let part = parts.entry(index).or_insert_with(|| without_effects(programs, facts, index));

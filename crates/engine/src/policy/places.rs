@@ -52,6 +52,8 @@ pub struct Places {
     pub backups: String,
     /// Credentials that lie elsewhere than the built-in lists say, because a variable has moved them.
     pub secrets: Vec<String>,
+    /// Patterns for the branches to which no push is routine, beside the default ones.
+    pub protected_branches: Vec<String>,
     /// The directory of the gate that holds this policy, if one does.
     pub gate: Option<String>,
 }
@@ -82,6 +84,8 @@ pub struct PathLists {
     pub secret_paths: String,
     pub secret_names: String,
     pub harmless_names: String,
+    pub agent_settings: String,
+    pub container_scratch: String,
 }
 
 impl PathLists {
@@ -89,7 +93,7 @@ impl PathLists {
     pub(crate) fn is_secret(&self, path: &str, is_directory: bool, places: &Places) -> bool {
         let name = path::name(path);
         let is_secret_directory = |part: &str| part.starts_with('.') && is_listed(&self.secret_directories, part);
-        let in_home = path.strip_prefix(places.home.as_str()).filter(|rest| rest.starts_with("/."));
+        let in_home = path.strip_prefix(places.home.as_str()).filter(|rest| rest.starts_with('/'));
         let is_store =
             |rest: &str| self.secrets_in_home.split_ascii_whitespace().any(|store| is_within(&rest[1..], store));
         let is_found = !is_directory && is_listed(&self.secret_names, name)

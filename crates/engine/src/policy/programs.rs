@@ -13,6 +13,9 @@ pub struct Programs {
     shells: String,
     multicall: String,
     pub device_clients: String,
+    pub destructive_verbs: String,
+    secret_variables: String,
+    harmless_variables: String,
     pub scoped_tools: BTreeMap<String, String>,
 }
 
@@ -40,6 +43,10 @@ impl Programs {
     }
     pub fn is_shell(&self, program: &str) -> bool {
         is_listed(&self.shells, path::name(program))
+    }
+
+    pub fn is_secret_variable(&self, name: &str) -> bool {
+        is_listed(&self.secret_variables, name) && !is_listed(&self.harmless_variables, name)
     }
 
     /// What a shell that is started as `argv` runs. Nothing if it is no shell.

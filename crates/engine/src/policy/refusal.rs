@@ -2,7 +2,7 @@
 
 use super::{bounds, floor, windows};
 use crate::limits;
-use crate::model::{Action, Call, Fact, Facts, Layer, Level, Reason};
+use crate::model::{Action, Call, Fact, Facts, Layer, Level, Origin, Reason};
 use crate::path::Files;
 use crate::rulebook::Rulebook;
 
@@ -80,7 +80,9 @@ fn add_for_fact(context: Context, facts: &Facts, fact: &Fact, refusals: &mut Vec
         }
         Fact::WindowsProgram(call) => refusals.extend(windows::refusals(context, call)),
         Fact::Tool { parsed, invocation } => {
-            refusals.extend(floor::tool(book, parsed, &facts.invocations[*invocation].words[1..]));
+            let invocation = &facts.invocations[*invocation];
+            let origin = if invocation.is_of_program { Origin::Program } else { context.call.origin };
+            refusals.extend(floor::tool(book, parsed, &invocation.words[1..], origin));
         }
         Fact::Path(touched) => {
             refusals.extend(floor::path(context, touched));

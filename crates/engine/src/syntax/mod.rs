@@ -3,7 +3,9 @@
 pub(crate) mod argv;
 pub(crate) mod awk;
 pub mod command_string;
+pub(crate) mod dotenv;
 pub mod git;
+pub(crate) mod inline;
 pub(crate) mod sed;
 pub(crate) mod shell;
 pub(crate) mod sql;

@@ -36,17 +36,40 @@ pub(crate) fn read(sql: &str) -> Option<Vec<ProgramAction>> {
         let prints = is_in("COPY", statement[0]) && has("STDOUT") && !has(CHANGES) && !discards;
         if prints || is_in("SHOW", statement[0]) {
             continue;
-        } else if discards {
+        } else if discards || is_in("UPDATE", statement[0]) && !has("WHERE") {
             actions.push(ProgramAction::DropsData);
         } else if has(CHANGES)
+            || statement[0] == "\\copy" && !has("TO")
             || !is_in(READS, statement[0]) && !is_meta(&statement[0])
             || is_in("PRAGMA", statement[0]) && has("=")
         {
             actions.push(ProgramAction::ChangesDatabase);
         }
     }
+    actions.extend(sql.lines().filter_map(client_command));
     actions.dedup();
     Some(actions)
+}
+
+/// What psql's `\!` and `\copy`, or sqlite3's `.shell`, do on this machine.
+fn client_command(line: &str) -> Option<ProgramAction> {
+    let line = line.trim();
+    if let Some(text) = ["\\!", ".shell ", ".system "].iter().find_map(|start| line.strip_prefix(start)) {
+        return Some(ProgramAction::Run(Some(text.trim().to_owned())));
+    }
+    let copy = line.strip_prefix("\\copy ")?;
+    // A query stands in parentheses before the direction.
+    let lowered = copy.to_ascii_lowercase();
+    let (at, direction) = [" to ", " from "].iter().filter_map(|word| Some((lowered.rfind(word)?, *word))).max()?;
+    let place = copy[at + direction.len()..].trim_start();
+    let file = match place.split_once('\'') {
+        Some((before, rest)) if before.trim().eq_ignore_ascii_case("program") => {
+            return Some(ProgramAction::Run(Some(rest.split('\'').next()?.to_owned())));
+        }
+        Some(("", rest)) => rest.split('\'').next()?,
+        _ => place.split([' ', ';']).next().filter(|name| !name.to_ascii_lowercase().contains("std"))?,
+    };
+    Some(if direction == " to " { ProgramAction::Write(file.to_owned()) } else { ProgramAction::Read(file.to_owned()) })
 }
 
 /// Keywords, names, client commands, `=` and `;`, without strings and comments.
@@ -109,9 +132,12 @@ mod tests {
         assert_eq!(actions("create table t (a int references u on delete cascade)"), [ChangesDatabase]);
         assert_eq!(actions("select 1; with d as (Delete from t) select 2"), [DropsData]);
         assert_eq!(actions(r"select '\'; drop table t; -- '"), [DropsData]);
-        assert_eq!(actions(".shell id"), [Run(None)]);
+        assert_eq!(actions(".shell id"), [Run(None), Run(Some("id".into()))]);
+        assert_eq!(actions("update t set a = 1"), [DropsData]);
+        assert_eq!(actions("\\copy (select a from t) TO 'a b' csv"), [Run(None), ProgramAction::Write("a b".into())]);
+        assert_eq!(actions("\\copy t from a.csv"), [Run(None), ChangesDatabase, ProgramAction::Read("a.csv".into())]);
         assert_eq!(actions(".headers on\ndelete from t;"), [DropsData]);
-        assert_eq!(actions("\\timing on\nupdate t set a = 1"), [ChangesDatabase]);
+        assert_eq!(actions("\\timing on\nupdate t set a = 1 where b"), [ChangesDatabase]);
         assert_eq!(actions("--don't keep it\ndrop table t; --isn't it"), [DropsData]);
         assert_eq!(actions("select 1\n--1; drop table t"), [DropsData]);
         assert_eq!(actions("--drop nothing\nselect 1"), []);

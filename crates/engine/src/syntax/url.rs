@@ -20,6 +20,9 @@ pub struct Endpoint {
     pub port: Option<u16>,
 }
 
+const PRIVATE_DOMAINS: [&str; 11] =
+    ["localhost", "local", "localdomain", "internal", "intranet", "lan", "home", "corp", "private", "arpa", "svc"];
+
 impl fmt::Display for Endpoint {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.host {
@@ -47,6 +50,18 @@ impl Endpoint {
             None => Host::Name(host),
         };
         Some(Endpoint { host, port: port.and_then(|port| port.parse().ok()) })
+    }
+
+    /// Whether its name or its address says that it is on the open internet.
+    pub fn is_public(&self) -> bool {
+        match &self.host {
+            Host::Name(name) => name.rsplit_once('.').is_some_and(|(_, top)| !PRIVATE_DOMAINS.contains(&top)),
+            Host::Address(IpAddr::V4(address)) => {
+                let is_shared = matches!(address.octets(), [100, 64..=127, ..]);
+                !(address.is_private() || address.is_link_local() || is_shared || self.is_loopback())
+            }
+            Host::Address(IpAddr::V6(address)) => address.segments()[0] & 0xe000 == 0x2000,
+        }
     }
 
     pub fn is_loopback(&self) -> bool {

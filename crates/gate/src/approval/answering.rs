@@ -10,7 +10,7 @@ impl Session<'_> {
     /// `through` says how the answer was given, if not with `gatectl`.
     pub fn answer(&self, id: &str, answer: &Answer, through: Option<&str>) -> Result<(), Failure> {
         let Waiting { entry, request } = self.waiting(id)?;
-        if request.is_typed() && matches!(answer, Answer::While(_) | Answer::Always) {
+        if request.is_typed() && matches!(answer, Answer::While(_) | Answer::Always | Answer::AlwaysAlike) {
             return Err(refused("a typed approval is for one use: it needs its challenge each time"));
         }
         let by = match through {
@@ -20,7 +20,7 @@ impl Session<'_> {
         let (kind, note) = match answer {
             Answer::Once(_) => (AnswerKind::Once, None),
             Answer::While(_) => (AnswerKind::While, None),
-            Answer::Always => (AnswerKind::Always, None),
+            Answer::Always | Answer::AlwaysAlike => (AnswerKind::Always, None),
             Answer::Reject(note) => (AnswerKind::Reject, Some(note.clone())),
         };
         let event = Event::Answer(event::Answer {

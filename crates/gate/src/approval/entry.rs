@@ -102,7 +102,7 @@ impl Entry {
     /// The entry after an operator has answered it.
     pub fn answered(self, answer: &Answer, by: String, now: i64) -> Entry {
         let state = match answer {
-            Answer::Once(_) | Answer::Always => State::Granted(Grant { by, uses: Uses::Once }),
+            Answer::Once(_) | Answer::Always | Answer::AlwaysAlike => State::Granted(Grant { by, uses: Uses::Once }),
             Answer::While(_) => State::Granted(Grant { by, uses: Uses::Any }),
             Answer::Reject(note) => State::Rejected { by, note: note.clone() },
         };

@@ -83,6 +83,8 @@ pub enum Answer {
     While(u32),
     /// One use, and the operator is adding a rule.
     Always,
+    /// The same, with a rule for all calls of its kind. It is only ever given as `Always`.
+    AlwaysAlike,
     Reject(String),
 }
 
@@ -91,7 +93,7 @@ impl Answer {
     fn grant_seconds(&self) -> Option<u32> {
         match self {
             Answer::Once(seconds) | Answer::While(seconds) => Some(*seconds),
-            Answer::Always => Some(GRANT_SECONDS),
+            Answer::Always | Answer::AlwaysAlike => Some(GRANT_SECONDS),
             Answer::Reject(_) => None,
         }
     }

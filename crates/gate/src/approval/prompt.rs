@@ -87,7 +87,8 @@ pub enum Offer {
     /// Yes or no, to this answer.
     Only(Answer),
     Grants,
-    GrantsAndRules,
+    /// With the words for a general rule, if one fits.
+    GrantsAndRules(Option<String>),
 }
 
 pub struct Terminal(File);
@@ -149,7 +150,14 @@ impl Terminal {
             (_, Offer::Only(Answer::While(seconds))) => format!("[y]es, any number of times for {seconds} s"),
             (_, Offer::Only(_)) => "[y]es, once".into(),
             (_, Offer::Grants) => format!("[y]es once, for a [w]hile ({} min)", GRANT_SECONDS / 60),
-            _ => format!("[y]es once, for a [w]hile ({} min), [a]lways", GRANT_SECONDS / 60),
+            (_, Offer::GrantsAndRules(general)) => {
+                let general = general.as_ref().map(|words| format!(", [g]enerally allow {}", printable(words)));
+                format!(
+                    "[y]es once, for a [w]hile ({} min), [a]lways{}",
+                    GRANT_SECONDS / 60,
+                    general.unwrap_or_default()
+                )
+            }
         };
         let view = if is_shortened { ", [v]iew it all (part is left out above)" } else { "" };
         let question = format!("Approve {}? {grants}, [n]o [NOTE], [s]kip{view}: ", request.id);
@@ -170,8 +178,9 @@ impl Terminal {
                 }
                 _ if !note.is_empty() => continue,
                 ("y" | "yes" | "o" | "once", _) => yes,
-                ("w" | "while", Offer::Grants | Offer::GrantsAndRules) => Answer::While(GRANT_SECONDS),
-                ("a" | "always", Offer::GrantsAndRules) => Answer::Always,
+                ("w" | "while", Offer::Grants | Offer::GrantsAndRules(_)) => Answer::While(GRANT_SECONDS),
+                ("a" | "always", Offer::GrantsAndRules(_)) => Answer::Always,
+                ("g" | "generally", Offer::GrantsAndRules(Some(_))) => Answer::AlwaysAlike,
                 _ => continue,
             }));
         }

@@ -1,6 +1,7 @@
 //! The platform on Linux. `macos.rs` has the same functions.
 
 use std::ffi::{CStr, c_char};
+use std::os::unix::fs::OpenOptionsExt;
 use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
 use std::sync::LazyLock;
@@ -16,6 +17,23 @@ use nix::time::{ClockId, clock_gettime};
 use super::Credentials;
 pub(crate) use super::seccomp::exec_at;
 use crate::process::{Process, Status};
+
+/// Another process's standard error. Where the kernel forbids copying it, it is opened again, which a socket cannot be.
+pub(crate) fn standard_error_of(pid: u32) -> io::Result<fs::File> {
+    // Opening a pipe that nobody reads would otherwise wait for ever.
+    let flags = libc::O_NONBLOCK | libc::O_NOCTTY;
+    let reopened = |_| fs::File::options().append(true).custom_flags(flags).open(format!("/proc/{pid}/fd/2"));
+    super::seccomp::descriptor_of(pid, libc::STDERR_FILENO).map(fs::File::from).or_else(reopened)
+}
+
+/// Has all threads share one heap. glibc otherwise keeps, for each thread, as much as its largest piece of work needed.
+pub fn share_heap() {
+    #[cfg(target_env = "gnu")]
+    // SAFETY: the call takes only numbers.
+    unsafe {
+        libc::mallopt(libc::M_ARENA_MAX, 1);
+    }
+}
 
 /// The path that was given to `execve`. Unlike `argv[0]`, it cannot differ from the file that was run.
 pub fn exec_path() -> io::Result<&'static CStr> {

@@ -68,3 +68,10 @@ pub(crate) fn least_age(_started: u64) -> io::Result<std::time::Duration> {
 pub(crate) fn process_program(_pid: u32) -> io::Result<PathBuf> {
     lacks("/proc")
 }
+
+pub(crate) fn standard_error_of(_: u32) -> io::Result<std::fs::File> {
+    Err(io::ErrorKind::Unsupported.into())
+}
+
+/// This system's allocator keeps no heap for each thread.
+pub fn share_heap() {}

@@ -35,9 +35,9 @@ use nix::unistd::{self, ForkResult, Pid};
 
 pub(crate) use self::platform::{
     adopt_orphans, check_process_table, exec_at, least_age, process_ids, process_numbering, process_program,
-    process_status, unix_socket,
+    process_status, standard_error_of, unix_socket,
 };
-pub use self::platform::{exec_path, peer_credentials};
+pub use self::platform::{exec_path, peer_credentials, share_heap};
 
 /// The account and the process at the other end of a socket.
 pub struct Credentials {

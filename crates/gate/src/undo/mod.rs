@@ -1,5 +1,6 @@
 //! The step of `admit` between approval and the record: what the call could destroy is saved.
 
+mod admitted;
 mod command;
 mod label;
 mod lineage;
@@ -19,6 +20,7 @@ use crate::{Gate, Machine, process};
 #[derive(Clone, Copy, Default)]
 pub struct Provenance<'p> {
     pub origin: Origin,
+    pub is_vouched_for: bool,
     /// The `seq` of the enclosing call.
     pub parent: Option<u64>,
     pub belonging: Belonging<'p>,

@@ -20,6 +20,8 @@ const SWEEP_AFTER: usize = 4096;
 #[derive(Clone)]
 pub struct Label {
     pub standing: Standing,
+    /// The nearest program at or above it vouches for its discards.
+    pub vouches: bool,
     /// The `seq` of the call that the process runs.
     pub call: Option<u64>,
     pub command: Option<Arc<AgentCommand>>,
@@ -77,7 +79,7 @@ impl Family {
 
     /// An orphan with no label of its own is in doubt, and so counts as the agent.
     pub fn kin(&self, pid: u32) -> Kin {
-        let in_doubt = Label { standing: Standing::Agent, call: None, command: None };
+        let in_doubt = Label { standing: Standing::Agent, vouches: false, call: None, command: None };
         let Some(status) = process::status(pid) else {
             return Kin { process: None, caller: in_doubt, is_own_label: false };
         };

@@ -79,6 +79,7 @@ fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 
 impl Supervisor {
     pub fn start(listener: Listener, run: Run, agent: u32) -> io::Result<&'static Supervisor> {
+        shimgate_gate::sys::share_heap();
         listener.wake_on_callers_processor();
         let supervisor = Box::leak(Box::new(Supervisor {
             listener,

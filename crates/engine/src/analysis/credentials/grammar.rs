@@ -144,9 +144,13 @@ impl Reader<'_> {
             Role::ShellWords | Role::RemoteShell => self.joined(words, scripts, context),
             Role::DeviceShell => self.joined(words, scripts, on_device),
             Role::DeviceCommand => self.command(words, scripts, on_device),
-            Role::Command | Role::CommandEach | Role::Task | Role::Exec | Role::Script | Role::Rest => {
-                self.command(words, scripts, context)
-            }
+            Role::Command
+            | Role::CommandEach
+            | Role::ContainerCommand
+            | Role::Task
+            | Role::Exec
+            | Role::Script
+            | Role::Rest => self.command(words, scripts, context),
             _ => {}
         }
     }
@@ -163,7 +167,10 @@ impl Reader<'_> {
 /// Options straight after an image go to its own program, which is usually named like it: `curlimages/curl:8 -u …`.
 fn image_command(parsed: &Parsed, slot: &Slot, operands: &[Word]) -> Option<Vec<Word>> {
     let starts_with_option = operands.first().is_some_and(|first| first.text.starts_with('-') && first.text != "--");
-    if slot.role != Role::Rest || !starts_with_option || parsed.operands.len() != operands.len() + 1 {
+    if !matches!(slot.role, Role::Rest | Role::ContainerCommand)
+        || !starts_with_option
+        || parsed.operands.len() != operands.len() + 1
+    {
         return None;
     }
     let image = path::name(&parsed.operands[0].text);

@@ -100,11 +100,7 @@ impl Reader<'_> {
             match node {
                 Node::Command(simple) => self.statement(simple, inputs, context),
                 Node::Succeeded => {}
-                Node::Subshell(body)
-                | Node::Otherwise(body)
-                | Node::Maybe(body)
-                | Node::Loop(body)
-                | Node::Function(_, body) => self.nodes(body, inputs, context),
+                compound => self.nodes(compound.body(), inputs, context),
             }
         }
     }

@@ -25,7 +25,7 @@ pub(super) fn prepare(analysis: &mut Analysis, parsed: &Parsed, words: &[Word], 
         Language::Hdc => hdc::serial(parsed),
         Language::Fastboot => adb::fastboot_serial(analysis, parsed, scope),
         Language::Test => return builtins::check_test(analysis, words),
-        Language::Git => return,
+        Language::Git | Language::Sqlite => return,
     };
     scope.serial = Some(serial.filter(|serial| !serial.text.is_empty()).unwrap_or(Word::unread("")));
     let invoked = Invoked { parsed, words, scope };

@@ -4,11 +4,13 @@ mod alias;
 mod context;
 mod push;
 mod remote;
+mod routine;
 
 pub(super) use alias::run_alias;
 pub(super) use context::repository;
 pub(crate) use push::{Push, Update};
 pub(super) use remote::remote;
+pub(super) use routine::is_own_repository;
 
 use super::{Analysis, Invoked};
 use crate::catalog::Side;

@@ -2,7 +2,7 @@
 
 use super::context::Context;
 use crate::analysis::{Analysis, Invoked, victims};
-use crate::model::{Circumstance, Form, Invocation, Word};
+use crate::model::{Circumstance, Form, Invocation, Routine, Word};
 use crate::syntax::argv::Parsed;
 use crate::syntax::git::Refspec;
 use crate::syntax::git::config::Config;
@@ -71,6 +71,9 @@ pub(super) fn analyse(
     } else {
         None
     };
+    if reason.is_none() && super::routine::is_topic_push(analysis, invoked, context, remote, &updates) {
+        analysis.describe_routine(Routine::TopicPush, invoked.scope);
+    }
     victims::of_push(analysis, invoked, remote, &updates);
     analysis.describe_push(Push { remote: remote.clone(), other_names, updates }, invoked.scope);
     reason

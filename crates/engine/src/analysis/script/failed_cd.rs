@@ -86,7 +86,7 @@ impl FailedCd {
         let entry = analysis.files().entry(path);
         entry == Entry::Directory
             || self.tested.iter().any(|tested| tested == path)
-            || entry == Entry::Missing && is_made()
+            || entry == Entry::Missing && (super::substitution::is_made_up(path) || is_made())
     }
 }
 

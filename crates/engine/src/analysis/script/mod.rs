@@ -1,18 +1,22 @@
-//! The effects of shell text: its commands and redirections, with `cd` followed.
+//! The effects of shell text: its commands and redirections, with `cd` and the values that it shows followed.
 
 mod directory;
 mod failed_cd;
+mod loops;
+mod substitution;
+mod values;
 mod words;
 
 pub(super) use words::assign;
 
 use self::directory::{History, changes_directory, may_ever_move};
 use self::failed_cd::FailedCd;
-use super::{Analysis, Scope, command, device};
+use self::values::{Names, Values};
+use super::{Analysis, Scope, command, device, secrets};
 use crate::catalog::Side;
 use crate::limits;
 use crate::model::{Circumstance, Form, Word, word};
-use crate::syntax::shell::{self, Dialect, Error, Node, Script, Simple, builtins};
+use crate::syntax::shell::{self, Dialect, Error, Node, Output, Script, Simple, builtins};
 
 /// Analyses shell text, and gives the error that ended the reading, if there was one.
 pub(super) fn analyse(analysis: &mut Analysis, text: &Word, scope: &Scope) -> Option<Error> {
@@ -35,12 +39,18 @@ struct Shell {
     failed_cd: FailedCd,
     /// The last command was `test` or one of its kin.
     has_tested: bool,
+    values: Values,
+    /// How many times the loops around it have the statement at hand analysed.
+    rounds: usize,
 }
 
 impl Shell {
     fn new(scope: &Scope) -> Shell {
+        let output = if scope.output.is_shown() { Output::Own } else { Output::Captured };
         Shell {
-            scope: scope.clone(),
+            scope: Scope { output, ..scope.clone() },
+            values: Values::default(),
+            rounds: 1,
             functions: Vec::new(),
             may_move: scope.side == Side::Device,
             history: History::default(),
@@ -52,6 +62,8 @@ impl Shell {
     fn text(&mut self, analysis: &mut Analysis, text: &Word) -> Option<Error> {
         if !text.is_literal() {
             analysis.unreadable(&text.text, Circumstance::UnreadText, &self.scope);
+            analysis.note_unread_code();
+            self.values.stop_following(Names::All);
         }
         if self.scope.depth >= limits::NESTING {
             analysis.over_limit(format!("its commands are nested more than {} deep", limits::NESTING));
@@ -74,6 +86,7 @@ impl Shell {
             None => {}
         }
         if script.evaluates {
+            self.values.stop_following(Names::All);
             analysis.unreadable("", Circumstance::EvaluatesArithmetic, &self.scope);
         }
         self.nodes(analysis, &script.nodes);
@@ -88,11 +101,10 @@ impl Shell {
                 Node::Maybe(body) => self.maybe(analysis, body),
                 Node::Otherwise(body) => self.otherwise(analysis, body),
                 Node::Loop(body) => {
-                    if changes_directory(body) {
-                        self.scope.dir = None;
-                    }
+                    self.begin_round(body);
                     self.maybe(analysis, body);
                 }
+                Node::For(name, words, body) => self.for_each(analysis, name, words, body),
                 Node::Function(name, body) => self.function(analysis, name, body),
             }
         }
@@ -105,7 +117,11 @@ impl Shell {
         if self.may_move {
             self.scope.dir = None;
         }
+        let values = self.values.clone();
+        self.values.forget(&Names::All);
+        self.values.stop_following(Names::set_by(body));
         self.maybe(analysis, body);
+        self.values.restore(values);
         self.scope.dir = dir_afterwards;
     }
 
@@ -130,7 +146,10 @@ impl Shell {
         let history = self.history.clone();
         let if_skipped = self.failed_cd.clone();
         let is_after_test = self.has_tested;
+        let values = self.values.clone();
         self.nodes(analysis, body);
+
+        self.values.join(&values);
 
         self.failed_cd.join(if_skipped);
         if !failed_cd::leaves(body) {
@@ -178,14 +197,20 @@ impl Shell {
     }
 
     fn statement(&mut self, analysis: &mut Analysis, simple: &Simple) {
-        let words = Vec::from_iter(simple.words.iter().flat_map(|word| words::expand(analysis, word, &self.scope)));
+        let words = self.expand_command(analysis, &simple.words);
         for redirect in &simple.redirects {
-            words::redirect(analysis, redirect, &self.scope);
+            words::redirect(analysis, redirect, self);
         }
-        let mut scope = self.scope.clone();
+        let mut assigning = self.clone();
         for (name, value) in &simple.assignments {
-            let value = words::expand_single(analysis, value, &scope);
-            assign(analysis, name, value, &mut scope);
+            let value = assigning.expand_single(analysis, value);
+            assigning.set(analysis, name, value);
+        }
+        let Shell { mut scope, values, .. } = assigning;
+        if words.is_empty() {
+            self.values = values;
+        } else {
+            self.forget_before(simple, &words);
         }
         self.has_tested = words.first().is_some_and(|program| builtins::is_test(&program.text));
         let is_harmless = |name: &str| builtins::is_inert(name) || builtins::declares(name);
@@ -199,10 +224,34 @@ impl Shell {
             words => words,
         };
         scope.input = simple.input.clone().or(scope.input);
+        if !matches!(simple.output, Output::Own) {
+            scope.output = simple.output.clone();
+        }
+        if let Output::Pipe(pipe) = &scope.output {
+            pipe.set_listing(None);
+        }
         if scope.side == Side::Device {
             device::builtins::note_command(analysis, words, &scope);
+        } else if matches!(&*words[0].text, "echo" | "printf") && scope.output.is_shown() {
+            words::variables_in(&simple.words).for_each(|name| secrets::print_variable(analysis, name, &scope));
         }
         self.command(analysis, words, &scope);
+    }
+
+    /// Forgets the values that a command may change. The text of `eval` speaks for itself.
+    fn forget_before(&mut self, simple: &Simple, words: &[Word]) {
+        let has = |wanted: &dyn Fn(&str) -> bool| words.iter().any(|word| wanted(&word.text));
+        let changes_meaning = has(&builtins::declares) && has(&|word| word == "readonly" || word.starts_with('-'));
+        let runs_between = has(&|word| word == "trap") && has(&|word| matches!(word, "DEBUG" | "ERR" | "RETURN"));
+        if changes_meaning || runs_between {
+            self.values.stop_following(Names::All);
+        } else if words[0].text != "eval" {
+            self.values.forget(&Names::set_by_command(simple));
+        }
+        // An assignment before one of the shell's own commands may outlast it.
+        if builtins::is_builtin(&words[0].text) {
+            simple.assignments.iter().for_each(|(name, _)| self.values.set(name, None));
+        }
     }
 
     /// `scope` has the command's own assignments and input.
@@ -215,7 +264,7 @@ impl Shell {
         } else if name == "eval" {
             self.text(analysis, &word::join(arguments));
         } else if name == "export" || is_on_host && builtins::declares(name) {
-            self.declare(analysis, arguments, scope);
+            self.declare(analysis, name, arguments, scope);
         } else if is_on_host && builtins::is_inert(name) {
             self.inert(analysis, name, arguments, scope);
         } else if !self.is_only_a_function(analysis, name) {
@@ -231,10 +280,14 @@ impl Shell {
         self.functions.iter().any(|function| function == name) && analysis.book().tool(self.scope.side, name).is_none()
     }
 
-    fn declare(&mut self, analysis: &mut Analysis, arguments: &[Word], scope: &Scope) {
+    fn declare(&mut self, analysis: &mut Analysis, builtin: &str, arguments: &[Word], scope: &Scope) {
         for argument in arguments {
             if let Some((name, value)) = argument.text.split_once('=') {
-                assign(analysis, name, argument.part(value), &mut self.scope);
+                self.set(analysis, name, argument.part(value));
+                // Outside a function `local` fails, and sets nothing.
+                if builtin == "local" {
+                    self.values.set(name, None);
+                }
             } else if argument.is_unread() {
                 analysis.unreadable(&argument.text, Circumstance::UnreadVariables, scope);
             }
@@ -247,6 +300,9 @@ impl Shell {
             for variable in arguments {
                 assign(analysis, &variable.text, Word::unread(""), &mut self.scope);
             }
+        }
+        if name == "read" {
+            self.read_name(analysis, arguments, scope);
         }
     }
 }

@@ -1,15 +1,16 @@
 //! A statement's words, redirections and assignments.
 
+use super::{Shell, substitution};
 use crate::analysis::network::{self, ChosenBy, Reach};
 use crate::analysis::victims::{Harm, Writing};
 use crate::analysis::{Analysis, Scope, paths};
 use crate::catalog::Side;
 use crate::limits;
 use crate::model::{Access, Circumstance, Effect, Finding, Form, Marks, Target, Word};
-use crate::syntax::shell::{Expander, RawWord, Redirect, builtins};
+use crate::syntax::shell::{Expander, Part, RawWord, Redirect, Substitution, builtins, is_name};
 use crate::syntax::url::Endpoint;
 
-/// Only variables that name places are read, so that no other value reaches the log.
+/// Of the environment, only variables that name places are read, so that no other value reaches the log.
 pub(super) fn known_variable(analysis: &Analysis, name: &str, scope: &Scope) -> Option<String> {
     if scope.side == Side::Device || scope.variables.iter().any(|(assigned, _)| assigned == name) {
         return None;
@@ -22,14 +23,67 @@ pub(super) fn known_variable(analysis: &Analysis, name: &str, scope: &Scope) -> 
     }
 }
 
-pub(super) fn expand(analysis: &Analysis, word: &RawWord, scope: &Scope) -> Vec<Word> {
-    let words = Expander(&|name| known_variable(analysis, name, scope)).words(word);
-    words.into_iter().flat_map(|word| matches_now(analysis, word, scope)).collect()
+impl Shell {
+    /// The value of a variable or a substitution, if the text shows it.
+    fn value(&self, analysis: &Analysis, part: &Part) -> Option<String> {
+        let (value, is_quoted) = match part {
+            _ if self.scope.side == Side::Device => return None,
+            Part::Variable { name, is_quoted } => {
+                let own = self.values.get(name).map(str::to_owned);
+                (own.or_else(|| known_variable(analysis, name, &self.scope))?, *is_quoted)
+            }
+            Part::Substitution(command) => (self.output(analysis, command)?, command.is_quoted),
+            _ => return None,
+        };
+        let splits_otherwise = !is_quoted && self.scope.variables.iter().any(|(name, _)| name == "IFS");
+        // A short text can repeat a long value many times, so that counts against the call's budget.
+        (!splits_otherwise && analysis.files().charge(value.len() / 64)).then_some(value)
+    }
+
+    fn output(&self, analysis: &Analysis, command: &Substitution) -> Option<String> {
+        let words = self.expand_all(analysis, &command.words);
+        let texts = words.iter().map(|word| word.is_literal().then_some(&*word.text)).collect::<Option<Vec<_>>>()?;
+        if self.functions.iter().any(|function| texts.first() == Some(&&**function)) {
+            return None;
+        }
+        substitution::output(analysis, &texts, command.input.as_ref(), &self.scope)
+    }
+
+    pub(super) fn expand_all(&self, analysis: &Analysis, words: &[RawWord]) -> Vec<Word> {
+        let expanded = words.iter().flat_map(|word| Expander(&|part| self.value(analysis, part)).words(word));
+        expanded.flat_map(|word| matches_now(analysis, word, &self.scope)).collect()
+    }
+
+    /// For an assignment's value, which a shell neither splits nor globs.
+    pub(super) fn expand_single(&self, analysis: &Analysis, word: &RawWord) -> Word {
+        Expander(&|part| self.value(analysis, part)).single(word)
+    }
+
+    /// The assignments that `export` and its kin are given are not split either.
+    pub(super) fn expand_command(&self, analysis: &Analysis, words: &[RawWord]) -> Vec<Word> {
+        if !words.first().is_some_and(|program| builtins::declares(&program.text())) {
+            return self.expand_all(analysis, words);
+        }
+        let expand = |word: &RawWord| match word.parts.first() {
+            Some(Part::Bare(first)) if first.split_once('=').is_some_and(|(name, _)| is_name(name)) => {
+                vec![self.expand_single(analysis, word)]
+            }
+            _ => self.expand_all(analysis, std::slice::from_ref(word)),
+        };
+        words.iter().flat_map(expand).collect()
+    }
 }
 
-/// For an assignment's value, which a shell neither splits nor globs.
-pub(super) fn expand_single(analysis: &Analysis, word: &RawWord, scope: &Scope) -> Word {
-    Expander(&|name| known_variable(analysis, name, scope)).single(word)
+/// The variables whose whole values stand in `words`.
+pub(super) fn variables_in(words: &[RawWord]) -> impl Iterator<Item = &str> {
+    words.iter().flat_map(|word| &word.parts).filter_map(|part| match part {
+        Part::Variable { name, .. } => Some(name.as_str()),
+        Part::Computed(written) => {
+            let (name, _default) = written.strip_prefix("${")?.split_once(['-', '?'])?;
+            Some(name.trim_end_matches(':')).filter(|name| is_name(name))
+        }
+        _ => None,
+    })
 }
 
 /// On the host a glob becomes the names that it matches now. On a device it stays a pattern.
@@ -54,8 +108,9 @@ pub(in crate::analysis) fn assign(analysis: &mut Analysis, name: &str, value: Wo
     scope.variables.push((name.to_owned(), value));
 }
 
-pub(super) fn redirect(analysis: &mut Analysis, redirect: &Redirect, scope: &Scope) {
-    for target in expand(analysis, &redirect.target, scope) {
+pub(super) fn redirect(analysis: &mut Analysis, redirect: &Redirect, shell: &Shell) {
+    let scope = &shell.scope;
+    for target in shell.expand_all(analysis, std::slice::from_ref(&redirect.target)) {
         let Some((host, port)) = socket(&target, scope.side) else {
             let access = if redirect.writes { Access::Redirect } else { Access::Read };
             let of_writing = if redirect.appends { Writing::Keeps } else { Writing::Replaces };

@@ -81,6 +81,8 @@ impl<'s> Step<'s, '_> {
         let explanation = explanation(&rule.why, cause, triggers);
         self.is_recursive |= rule.recursive;
         self.is_dry_run |= rule.dry_run;
+        self.routine = rule.routine.unwrap_or(self.routine);
+        self.lists = rule.lists.or(self.lists);
         self.destroys.extend(&rule.destroys);
         for &effect in rule.adds.iter().chain(&rule.becomes) {
             // What cannot be read is `device.admin` at worst.
@@ -97,12 +99,16 @@ impl<'s> Step<'s, '_> {
         for capture in captures {
             add(capture.role, capture.word, if capture.is_operand { Origin::Operand } else { of_option.clone() });
         }
-        // Many commands may share one input, and each reads all of it, so that counts against the call's budget.
-        if let Some(role) = rule.input
-            && let Some(text) = self.scope.input.as_ref().and_then(|input| input.text())
-            && self.analysis.files().charge(text.text.len() / 64)
-        {
-            add(role, text.clone(), of_option);
+        let (Some(role), Some(input)) = (rule.input, &self.scope.input) else { return };
+        match input.text() {
+            // Many commands may share one input, and each reads all of it, so that counts against the call's budget.
+            Some(text) if self.analysis.files().charge(text.text.len() / 64) => add(role, text.clone(), of_option),
+            None if matches!(role, Role::Shell | Role::Inline) => self.analysis.note_unread_code(),
+            _ => {}
+        }
+        if role == Role::Shell {
+            // The shell has read it, so the commands in it do not.
+            self.scope.input = None;
         }
     }
 }

@@ -8,6 +8,7 @@ use crate::analysis::paths;
 use crate::analysis::scope::Source;
 use crate::catalog::{DeclaredEffect, Placed};
 use crate::model::{Access, Effect, Explanation, Finding, Marks, Target, Word};
+use crate::policy::Place;
 
 pub(super) struct Declaration {
     pub effect: DeclaredEffect,
@@ -41,8 +42,13 @@ impl Step<'_, '_> {
                     Placed::DiscardTree => self.here(Access::DiscardTree),
                     Placed::Send => self.send(ByReach { far: Publish, loopback: Write, unnamed: Publish }),
                     Placed::SendDelete => self.send(ByReach { far: Destroy, loopback: Write, unnamed: Destroy }),
-                    Placed::DbWrite => self.send(ByReach { far: Publish, loopback: Write, unnamed: Write }),
-                    Placed::DbDrop => self.send(ByReach { far: Destroy, loopback: Discard, unnamed: Discard }),
+                    Placed::DbDrop if self.is_scratch_database() => self.plain(Write),
+                    Placed::DbWrite => self.change_database(ByReach { far: Publish, loopback: Write, unnamed: Write }),
+                    Placed::DbDrop => {
+                        self.change_database(ByReach { far: Destroy, loopback: Discard, unnamed: Discard })
+                    }
+                    Placed::Signal if self.signals_own_processes() => self.plain(Write),
+                    Placed::Signal => self.plain(Effect::System),
                 },
             }
         }
@@ -68,6 +74,26 @@ impl Step<'_, '_> {
         for place in &self.places {
             paths::touch(self.analysis, place, access, Marks::NONE, &self.scope);
         }
+    }
+
+    /// Whether `pkill` picks the children of a process, or the processes that name a path in the workspace.
+    fn signals_own_processes(&self) -> bool {
+        let parsed = self.parsed;
+        let is_own =
+            |parent: &Word| matches!(&*parent.text, "$$" | "$!") || parent.text.parse().is_ok_and(|id: u32| id > 1);
+        let is_in_workspace = |pattern: &Word| {
+            let is_one_path = pattern.is_literal() && pattern.text.starts_with('/') && !pattern.text.contains('|');
+            is_one_path && self.analysis.place(&pattern.text) == Place::Workspace
+        };
+        let by_path = parsed.has(0, "-f") && parsed.operands.first().is_some_and(is_in_workspace);
+        !parsed.has(0, "-v") && (by_path || parsed.last_value("-P").is_some_and(is_own))
+    }
+
+    fn change_database(&mut self, effects: ByReach) {
+        if self.requests.reaches.is_empty() {
+            self.requests.reaches = self.databases_named_by_variables();
+        }
+        self.send(effects);
     }
 
     /// Changes whatever the command reaches.

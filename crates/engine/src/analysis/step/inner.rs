@@ -1,20 +1,23 @@
 //! The roles that take several words: they are another command.
 
-use super::{Step, Use};
+use super::{Step, Use, listing};
 use crate::analysis::transport::RemoteCommand;
-use crate::analysis::{Analysis, Invoked, Scope, command, device, paths, script, victims};
+use crate::analysis::{Analysis, Invoked, Scope, command, device, script};
 use crate::catalog::{DeclaredEffect, Placed, Role, Side};
-use crate::model::{Access, Circumstance, Effect, Finding, Mark, Marks, Target, Word, word};
-use crate::path;
+use crate::model::{Circumstance, Effect, Finding, Mark, Marks, Word, word};
 use crate::policy::Programs;
-use crate::syntax::shell::is_name;
+use crate::syntax::shell::{Listing, is_name};
 
 impl Step<'_, '_> {
     pub(super) fn apply_to_all(&mut self, used: &Use, uses: &[Use]) {
         let words = &used.words[..];
         match used.role {
             Role::Command => self.wrapped(used, words),
-            Role::CommandEach => self.wrapped(used, &with_input(words, uses)),
+            Role::CommandEach => self.for_each_line(used, uses),
+            Role::ContainerCommand => {
+                let scope = Scope { dir: None, variables: Vec::new(), ..self.scope.clone() };
+                self.analysis.in_container(|analysis| command::analyse(analysis, words, &scope));
+            }
             Role::Task => self.task(used),
             Role::Script => self.script_with_arguments(used),
             Role::ShellWords if !words.is_empty() => {
@@ -41,7 +44,9 @@ impl Step<'_, '_> {
     /// A program of the project's is judged by its entry if it has one, and is otherwise code.
     fn task(&mut self, used: &Use) {
         let Some(name) = used.words.iter().find(|word| assignment(word).is_none()) else { return };
-        if name.text.contains('/') && !name.text.starts_with('@') {
+        if self.parsed.leaf().package_scripts && self.package_script(name, &used.words[1..]) {
+            return;
+        } else if name.text.contains('/') && !name.text.starts_with('@') {
             return self.wrapped(used, &used.words);
         }
         let book = self.analysis.book();
@@ -56,7 +61,9 @@ impl Step<'_, '_> {
     fn script_with_arguments(&mut self, used: &Use) {
         let Some(file) = used.words.first() else { return };
         self.script_file(used, file);
-        if self.analysis.book().tool(self.scope.side, &file.text).is_some_and(|tool| tool.script) {
+        let Some(tool) = self.analysis.book().tool(self.scope.side, &file.text) else { return };
+        self.analysis.describe_script(&tool, &self.scope);
+        if tool.script {
             self.wrapped(used, &used.words);
         }
     }
@@ -98,33 +105,24 @@ impl Step<'_, '_> {
         self.analysis.describe_wrapping(first, operands, &self.scope);
     }
 
-    /// `find -exec`: `{}` is some file under each starting point, or all of it if nothing narrows the search.
+    /// `find -exec`.
     fn for_each_file(&mut self, words: &[Word], uses: &[Use]) {
         let finding = Finding::new(self.scope.side.reading()).marked(Marks::NONE.with(Mark::PerFile));
         self.analysis.add(finding.because(Circumstance::RunsForEachFile), &self.scope);
-        let scope = Scope { is_sweeping: self.is_recursive, ..self.scope.clone() };
-        let starts = uses.iter().filter(|used| used.is_operand() && used.role != Role::Text);
-        for start in starts.flat_map(|used| used.words.iter()) {
-            let first = self.analysis.findings().len();
-            let file = match scope.side {
-                _ if self.is_recursive => start.part(&start.text),
-                Side::Host => start.part(&path::join(&start.text, "{}")),
-                Side::Device => Word::literal(path::join(&start.text, "{}/{}")),
-            };
+        listing::for_each_file(self.analysis, words, &listing::starts(uses), self.is_recursive, &self.scope);
+    }
 
-            let filled = words.iter().map(|word| if word.text == "{}" { file.clone() } else { word.clone() });
-            command::analyse(self.analysis, &Vec::from_iter(filled), &scope);
-            let only_reads = self.analysis.findings()[first..].iter().all(|finding| finding.effect == Effect::Read);
-            paths::sweep(self.analysis, start, only_reads, &scope);
-            // With `{}` standing for no real file, the command has found no victim of its own.
-            let destroys = |finding: &Finding| match finding.target.as_ref().and_then(Target::touched) {
-                Some((path, access)) => path.contains("/{}") && matches!(access, Access::Remove | Access::RemoveTree),
-                None => false,
-            };
-            if self.analysis.findings()[first..].iter().any(destroys) {
-                victims::of_sweep(self.analysis, start, &scope);
-            }
-        }
+    /// `xargs`, which does what `find -exec` does if its input is known to list files.
+    fn for_each_line(&mut self, used: &Use, uses: &[Use]) {
+        let reads_file = uses.iter().any(|other| other.role == Role::Read);
+        let (Some(Listing::Files { starts, is_whole }), false) = (self.listed_input(), reads_file) else {
+            self.scope.input = None;
+            return self.wrapped(used, &with_input(&used.words, uses, &Word::unread("…")));
+        };
+        let words = with_input(&used.words, uses, &Word::literal("{}"));
+        self.spelled_by(used, |analysis, invoked| {
+            listing::for_each_file(analysis, &words, &starts, is_whole, invoked.scope)
+        });
     }
 }
 
@@ -146,12 +144,16 @@ fn assignment(word: &Word) -> Option<(&str, Word)> {
     (is_name(name) && !value.starts_with('=')).then(|| (name, word.part(value)))
 }
 
-/// The command of `xargs`, with what it will read from its input standing in.
-fn with_input(words: &[Word], uses: &[Use]) -> Vec<Word> {
+/// The command of `xargs`, with `line` standing in for what it will read.
+fn with_input(words: &[Word], uses: &[Use], line: &Word) -> Vec<Word> {
     let Some(placeholder) = uses.iter().rfind(|used| used.role == Role::Placeholder) else {
-        return if words.is_empty() { Vec::new() } else { [words, &[Word::unread("…")]].concat() };
+        return if words.is_empty() { Vec::new() } else { [words, std::slice::from_ref(line)].concat() };
     };
     let placeholder = placeholder.words.first().map_or("{}", |word| &word.text);
-    let filled = |word: &Word| if word.text.contains(placeholder) { Word::unread(&word.text) } else { word.clone() };
+    let filled = |word: &Word| match &word.text {
+        text if text == placeholder && line.is_literal() => line.clone(),
+        text if text.contains(placeholder) => Word::unread(text),
+        _ => word.clone(),
+    };
     words.iter().map(filled).collect()
 }

@@ -1,9 +1,16 @@
 //! One parsed command: which of its entry's rules hold, what role each word has, and what it does as a whole.
 
 mod conditions;
+mod database;
 mod declared;
+mod inline;
 mod inner;
+mod listing;
+mod package;
 mod roles;
+mod routine;
+
+pub(super) use listing::some_file;
 
 use std::borrow::Cow;
 
@@ -12,8 +19,8 @@ use super::network::{ChosenBy, Requests};
 use super::transport::{self, RemoteCommand};
 use super::victims::{self, Harm};
 use super::{Analysis, Invoked, Scope, device, paths};
-use crate::catalog::{DeclaredEffect, Destroys, Role, Slot};
-use crate::model::{Circumstance, Effect, Explanation, Finding, Marks, Target, Word};
+use crate::catalog::{DeclaredEffect, Destroys, Lists, Role, Slot};
+use crate::model::{Circumstance, Effect, Explanation, Finding, Marks, Routine, Target, Word};
 use crate::syntax::argv::{self, Parsed};
 
 /// Words, and what the tool does with them.
@@ -73,6 +80,9 @@ struct Step<'s, 'a> {
     requests: Requests,
     remote_command: RemoteCommand,
     packages: Vec<Word>,
+    /// What the catalog takes it for, if its words bear that out.
+    routine: Option<Routine>,
+    lists: Option<Lists>,
 }
 
 pub(super) fn analyse(analysis: &mut Analysis, invoked: Invoked) {
@@ -99,6 +109,8 @@ pub(super) fn analyse(analysis: &mut Analysis, invoked: Invoked) {
         requests: Requests { chosen_by, reaches: Vec::new() },
         remote_command,
         packages: Vec::new(),
+        routine: parsed.leaf().routine,
+        lists: parsed.leaf().lists,
     };
     let mut uses = option_uses(parsed);
     let slots = step.apply_conditions(&mut uses);
@@ -108,7 +120,10 @@ pub(super) fn analyse(analysis: &mut Analysis, invoked: Invoked) {
     }
     step.add_variable_uses(&mut uses);
     step.scope.harm = Harm::of(parsed, &step.destroys);
-    step.apply_uses(uses);
+    step.apply_uses(&mut uses);
+    step.script_of_own_name(&uses);
+    step.note_routine(&uses);
+    step.note_listing(&uses);
     step.apply_declarations();
     if !step.is_dry_run {
         victims::declared(step.analysis, Invoked { parsed, words, scope: &step.scope }, &step.destroys);

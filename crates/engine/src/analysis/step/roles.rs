@@ -4,10 +4,11 @@ use std::rc::Rc;
 
 use super::{OperandBase, Origin, Step, Use};
 use crate::analysis::scope::Source;
-use crate::analysis::{Invoked, device, git, network, paths, script};
+use crate::analysis::{Invoked, device, git, network, paths, script, secrets};
 use crate::catalog::{DeclaredEffect, Language, Placed, Role, Side};
 use crate::model::{Access, Circumstance, Effect, Finding, Mark, Marks, Target, Word, word};
-use crate::path;
+use crate::path::{self, Resolved, is_listed};
+use crate::policy::Place;
 use crate::syntax::{ProgramAction, awk, sed, sql};
 use crate::world::Entry;
 
@@ -24,14 +25,14 @@ impl Use<'_> {
 }
 
 impl<'s> Step<'s, '_> {
-    pub(super) fn apply_uses(&mut self, mut uses: Vec<Use<'s>>) {
+    pub(super) fn apply_uses(&mut self, uses: &mut [Use<'s>]) {
         // Directories come first, since other paths start from them. A package comes before the command run as it.
         uses.sort_by_key(|used| !matches!(used.role, Role::Chdir | Role::Into | Role::Package));
-        self.apply_sed_script(&uses);
-        for used in &uses {
+        self.apply_sed_script(uses);
+        for used in &*uses {
             self.scope.source = used.source();
             if used.role.takes_several() {
-                self.apply_to_all(used, &uses);
+                self.apply_to_all(used, uses);
             } else {
                 used.words.iter().for_each(|word| self.apply_to_one(used, word));
             }
@@ -50,7 +51,7 @@ impl<'s> Step<'s, '_> {
         }
     }
 
-    fn invoked(&self) -> Invoked<'_> {
+    pub(super) fn invoked(&self) -> Invoked<'_> {
         Invoked { parsed: self.parsed, words: self.words, scope: &self.scope }
     }
 
@@ -59,8 +60,19 @@ impl<'s> Step<'s, '_> {
         match used.role {
             Role::Secret if used.is_variable() && word.is_literal() => self.analysis.note_secret(&word.text),
 
+            Role::Variable if self.scope.output.is_shown() => {
+                secrets::print_variable(self.analysis, &word.text, &self.scope)
+            }
+            Role::FileNames => secrets::search_files(self.analysis, word, &self.scope),
+
             Role::Look => self.path(used, word, Access::Look),
-            Role::Read if used.is_operand() => self.path(used, word, reading),
+            Role::Copy if self.stays_secret(word) => self.path(used, word, Access::Look),
+            Role::Read | Role::Copy if used.is_operand() => self.path(used, word, reading),
+            Role::Worktree if self.is_new_beside_workspace(word) => {
+                self.path(used, word, Access::Look);
+                self.analysis.add(Finding::new(Effect::Write), &self.scope);
+            }
+            Role::Worktree => self.path(used, word, Access::Write),
             Role::Read => self.path(used, word, Access::Read),
             Role::ReadTree => self.path(used, word, Access::ReadTree),
             Role::Write => self.path(used, word, Access::Write),
@@ -107,6 +119,8 @@ impl<'s> Step<'s, '_> {
             Role::Program => self.named_program(word, used.is_variable()),
             Role::ScriptFile => self.script_file(used, word),
             Role::Shell => drop(script::analyse(self.analysis, word, &self.scope)),
+            Role::Inline => self.inline_code(word),
+            Role::PackageScript => drop(self.package_script(word, self.parsed.operands.get(1..).unwrap_or_default())),
             Role::Awk => self.apply_program(word, awk::read(&word.text)),
             Role::Sql => self.apply_program(word, sql::read(&word.text)),
 
@@ -135,6 +149,38 @@ impl<'s> Step<'s, '_> {
         } else {
             paths::touch(self.analysis, word, access, marks, &self.scope);
         }
+    }
+
+    fn resolved(&self, word: &Word) -> Option<Resolved> {
+        let dir = self.scope.start_of(word).filter(|_| self.scope.side == Side::Host)?;
+        Some(self.analysis.files().resolve(dir, &word.text, true))
+    }
+
+    /// Whether a file of the project's is secret by its name, and its copy will be too.
+    fn stays_secret(&self, source: &Word) -> bool {
+        let lists = self.analysis.book().paths();
+        let is_secret = |path: &str| {
+            let name = path::name(path);
+            is_listed(&lists.secret_names, name) && !is_listed(&lists.harmless_names, name)
+        };
+        let Some(from) = self.resolved(source).filter(|from| is_secret(&from.path)) else { return false };
+        let Some(to) = self.parsed.operands.last().and_then(|last| self.resolved(last)) else { return false };
+        let keeps_name = to.entry == Entry::Directory && is_secret(&source.text);
+        // The floor guards an audit key against being read, and not against being looked at.
+        let is_key = self.analysis.book().policy.places.keys.contains(&from.path);
+        self.analysis.place(&from.path) == Place::Workspace && !is_key && (keeps_name || is_secret(&to.path))
+    }
+
+    /// Whether nothing is at the path yet, and it lies in the directory that holds the workspace, under no hidden name.
+    fn is_new_beside_workspace(&self, word: &Word) -> bool {
+        let workspace = &self.analysis.book().policy.places.workspace;
+        let Some((around, _)) = workspace.rsplit_once('/').filter(|(around, _)| !around.is_empty()) else {
+            return false;
+        };
+        self.resolved(word).is_some_and(|new| {
+            let is_beside = path::is_within(&new.path, around) && !new.path[around.len()..].contains("/.");
+            is_beside && new.entry == Entry::Missing && self.analysis.place(&new.path) == Place::Outside
+        })
     }
 
     fn pathspec(&mut self, used: &Use, word: &Word, access: Access) {
@@ -188,6 +234,9 @@ impl<'s> Step<'s, '_> {
     pub(super) fn script_file(&mut self, used: &Use, file: &Word) {
         self.path(used, file, Access::Look);
         self.code(file, Circumstance::RunsScript);
+        if file.text.starts_with("/dev/") {
+            self.analysis.note_unread_code();
+        }
     }
 
     /// A value that names a program for the tool to run. A variable's is not read, since it must not be logged.

@@ -26,6 +26,7 @@ pub(super) fn hold_of_finding(conditions: &Conditions, facts: &Facts, finding: &
         && (targets.is_empty() || on_target())
         && (directories.is_empty() || in_directory())
         && conditions.backed_up.is_none_or(|wanted| wanted == finding.is_backed_up)
+        && conditions.routine.is_none_or(|wanted| facts.routine_of(finding) == Some(wanted))
 }
 
 pub(super) fn hold_of_caller(conditions: &Conditions, world: &dyn World) -> bool {

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::catalog::Side;
-use crate::model::{Effect, Layer, Level};
+use crate::model::{Effect, Layer, Level, Routine};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Rule {
@@ -66,6 +66,7 @@ pub struct Conditions {
     pub is_exact: bool,
     /// The finding has to be, or not to be, a discard that is backed up in full.
     pub backed_up: Option<bool>,
+    pub routine: Option<Routine>,
     pub uids: Option<Vec<u32>>,
     pub gids: Option<Vec<u32>>,
     pub terminal: Option<bool>,

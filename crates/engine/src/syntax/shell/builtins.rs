@@ -8,6 +8,20 @@ const DECLARING: &str = "export readonly local declare typeset";
 const OTHERS: &str = "cd pushd popd eval exec command builtin trap source .";
 const LOADERS: &str = "PATH LD_PRELOAD LD_AUDIT LD_LIBRARY_PATH BASH_ENV ENV FPATH PS4 EXECSHELL";
 
+/// These set variables that their arguments name.
+const SETTING: &str = "read unset mapfile readarray getopts let wait";
+/// The shell changes these by itself.
+const RESTLESS: &str = "_ PWD OLDPWD REPLY OPTARG OPTIND MAPFILE COPROC RANDOM SRANDOM SECONDS LINENO EPOCHSECONDS \
+    EPOCHREALTIME PIPESTATUS FUNCNAME DIRSTACK GROUPS HISTCMD UID EUID PPID SHELLOPTS";
+
+pub(crate) fn sets_variables(name: &str) -> bool {
+    is_in(SETTING, name) || declares(name)
+}
+
+pub(crate) fn is_restless(variable: &str) -> bool {
+    is_in(RESTLESS, variable) || variable.starts_with("BASH")
+}
+
 fn is_in(list: &str, name: &str) -> bool {
     list.split(' ').any(|listed| listed == name)
 }

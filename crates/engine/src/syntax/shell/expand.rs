@@ -1,11 +1,13 @@
-//! From a word as written to the arguments that it becomes: braces, `~`, the few variables that are known, and globs.
+//! From a word as written to the arguments that it becomes: braces, `~`, the values that are known, and globs.
 
-use super::{Part, RawWord};
+use super::{Part, RawWord, Substitution};
 use crate::model::{Form, Word};
 use crate::{limits, pattern};
 
-/// Expands words with what is known of the shell's variables.
-pub(crate) struct Expander<'a>(pub &'a dyn Fn(&str) -> Option<String>);
+/// Expands words with what is known of the values of variables and substitutions.
+pub(crate) struct Expander<'a>(pub &'a dyn Fn(&Part) -> Option<String>);
+
+const BLANKS: [char; 3] = [' ', '\t', '\n'];
 
 /// A character, and whether it is free of quotes.
 type Atom = (char, bool);
@@ -16,7 +18,7 @@ fn atoms(word: &RawWord) -> Vec<Atom> {
         match part {
             Part::Bare(text) => atoms.extend(text.chars().map(|character| (character, true))),
             Part::Quoted(text) => atoms.extend(text.chars().map(|character| (character, false))),
-            Part::Variable(_) | Part::Computed(_) => atoms.push(('$', false)),
+            Part::Variable { .. } | Part::Substitution(_) | Part::Computed(_) => atoms.push(('$', false)),
         }
     }
     atoms
@@ -103,33 +105,67 @@ impl Expander<'_> {
 
     /// For places where a shell neither splits nor globs, such as an assignment.
     pub fn single(&self, word: &RawWord) -> Word {
-        match self.words(word).as_slice() {
-            [only] if only.is_literal() => only.clone(),
-            _ => Word::unread(word.text()),
-        }
+        let filled = |part: &Part| match part {
+            Part::Bare(text) if text.contains(":~") => None,
+            Part::Bare(_) | Part::Quoted(_) => Some(part.clone()),
+            _ => self.0(part).map(Part::Quoted),
+        };
+        let parts = word.parts.iter().map(filled).collect::<Option<_>>();
+        let known = parts.and_then(|parts| self.finish(atoms(&RawWord { parts, span: 0..0 })));
+        known.map_or_else(|| Word::unread(word.text()), |known| Word::literal(known.text))
     }
 
     fn known(&self, word: &RawWord) -> Option<Vec<Word>> {
-        let mut filled = word.clone();
-        for part in &mut filled.parts {
-            match part {
-                Part::Variable(name) => {
-                    *part = Part::Quoted(self.0(name).filter(|value| shimgate_device_shell::is_safe(value))?)
+        let mut words = Vec::new();
+        for field in self.fields(word)? {
+            if has_bare(&field, &['{', '~', '*', '?', '[']) {
+                for atoms in braces(atoms(&field))? {
+                    words.push(self.finish(atoms)?);
                 }
-                Part::Computed(_) => return None,
-                Part::Bare(_) | Part::Quoted(_) => {}
+            } else {
+                words.push(Word::literal(field.text()));
             }
         }
-        if !has_bare(&filled, &['{', '~', '*', '?', '[']) {
-            return Some(vec![Word::literal(filled.text())]);
+        Some(words)
+    }
+
+    /// The word with its values filled in. One that is not quoted is split at blanks, and keeps its wildcards.
+    fn fields(&self, word: &RawWord) -> Option<Vec<RawWord>> {
+        let mut fields = Vec::new();
+        let mut field = RawWord::default();
+        for (index, part) in word.parts.iter().enumerate() {
+            match part {
+                Part::Bare(_) | Part::Quoted(_) => field.parts.push(part.clone()),
+                Part::Variable { is_quoted: true, .. } | Part::Substitution(Substitution { is_quoted: true, .. }) => {
+                    field.parts.push(Part::Quoted(self.0(part)?));
+                }
+                _ => {
+                    let value = self.0(part).filter(|value| !value.contains(['[', '(', '\\']))?;
+                    // Braces are expanded first, which can lengthen a variable's name.
+                    let meets_brace = matches!(word.parts.get(index + 1), Some(Part::Bare(next)) if next.starts_with(['{', ',', '}']));
+                    if has_bare(word, &['{']) && (meets_brace || value.contains(BLANKS)) {
+                        return None;
+                    }
+                    for character in value.chars() {
+                        match character {
+                            '*' | '?' => field.parts.push(Part::Bare(character.into())),
+                            _ if BLANKS.contains(&character) => fields.push(std::mem::take(&mut field)),
+                            _ => field.parts.push(Part::Quoted(character.into())),
+                        }
+                    }
+                }
+            }
         }
-        braces(atoms(&filled))?.into_iter().map(|atoms| self.finish(atoms)).collect()
+        fields.push(field);
+        fields.retain(|field| !field.parts.is_empty());
+        Some(fields)
     }
 
     fn finish(&self, mut atoms: Vec<Atom>) -> Option<Word> {
         match atoms[..] {
             [('~', true)] | [('~', true), ('/', _), ..] => {
-                atoms.splice(..1, self.0("HOME")?.chars().map(|character| (character, false)));
+                let home = self.0(&Part::Variable { name: "HOME".into(), is_quoted: true })?;
+                atoms.splice(..1, home.chars().map(|character| (character, false)));
             }
             [('~', true), ..] => return None,
             _ if has_inner_tilde(&atoms) => return None,

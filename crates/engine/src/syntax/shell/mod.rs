@@ -13,7 +13,7 @@ mod words;
 use std::ops::Range;
 
 pub(crate) use expand::{Expander, expands};
-pub(crate) use input::Input;
+pub(crate) use input::{Input, Listing, Output};
 pub(crate) use statements::is_name;
 
 use crate::limits;
@@ -37,6 +37,8 @@ pub(crate) enum Node {
     Succeeded,
     /// May run any number of times.
     Loop(Vec<Node>),
+    /// Runs once for each of the words, with the variable set to it.
+    For(String, Vec<RawWord>, Vec<Node>),
     Function(String, Vec<Node>),
 }
 
@@ -48,10 +50,32 @@ impl Node {
             | Node::Maybe(body)
             | Node::Otherwise(body)
             | Node::Loop(body)
+            | Node::For(_, _, body)
             | Node::Function(_, body) => body,
             Node::Command(_) | Node::Succeeded => &[],
         }
     }
+
+    /// Sends what its commands would have printed elsewhere, and says whether there was any.
+    fn capture(&mut self) -> bool {
+        match self {
+            Node::Command(Simple { output: output @ Output::Own, .. }) => {
+                *output = Output::Captured;
+                true
+            }
+            Node::Subshell(body)
+            | Node::Maybe(body)
+            | Node::Otherwise(body)
+            | Node::Loop(body)
+            | Node::For(_, _, body) => capture(body) > 0,
+            Node::Command(_) | Node::Succeeded | Node::Function(..) => false,
+        }
+    }
+}
+
+/// Gives the number of statements that would have printed.
+fn capture(nodes: &mut [Node]) -> usize {
+    nodes.iter_mut().map(Node::capture).filter(|&prints| prints).count()
 }
 
 #[derive(Debug, Default)]
@@ -61,6 +85,7 @@ pub(crate) struct Simple {
     pub redirects: Vec<Redirect>,
     /// Absent if it is the shell's own.
     pub input: Option<Input>,
+    pub output: Output,
 }
 
 #[derive(Debug)]
@@ -81,9 +106,22 @@ pub(crate) struct RawWord {
 pub(crate) enum Part {
     Bare(String),
     Quoted(String),
-    Variable(String),
+    Variable {
+        name: String,
+        is_quoted: bool,
+    },
+    Substitution(Substitution),
     /// Anything else that is worked out at run time, as it was written.
     Computed(String),
+}
+
+/// `$(…)` around one simple command, and so that command's output.
+#[derive(Debug, Clone)]
+pub(crate) struct Substitution {
+    pub written: String,
+    pub words: Vec<RawWord>,
+    pub input: Option<Input>,
+    pub is_quoted: bool,
 }
 
 /// The kinds of text that are more than a word.
@@ -145,7 +183,8 @@ impl RawWord {
         for part in &self.parts {
             match part {
                 Part::Bare(piece) | Part::Quoted(piece) | Part::Computed(piece) => text.push_str(piece),
-                Part::Variable(name) => text.extend(["$", name]),
+                Part::Variable { name, .. } => text.extend(["$", name]),
+                Part::Substitution(substitution) => text.push_str(&substitution.written),
             }
         }
         // Escapes may have spelled one character in several parts.

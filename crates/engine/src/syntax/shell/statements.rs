@@ -1,6 +1,8 @@
 //! Lists, pipelines, compound statements and redirections.
 
-use super::{Dialect, Error, HereDocument, Input, Node, Part, RawWord, Read, Reader, Redirect, Simple, Syntax};
+use super::{
+    Dialect, Error, HereDocument, Input, Node, Output, Part, RawWord, Read, Reader, Redirect, Simple, Syntax, capture,
+};
 
 const CLOSERS: [&str; 8] = ["then", "elif", "else", "fi", "do", "done", "esac", "}"];
 /// Longest first.
@@ -85,9 +87,8 @@ impl Reader<'_> {
             }
             self.skip_lines()?;
             let mut stage = self.nested(Self::command)?;
-            if let Some(Node::Command(simple)) = stage.last_mut() {
-                simple.input.get_or_insert_with(|| Input::written_by(&stages[stages.len() - 1]));
-            }
+            let writer = stages.len() - 1;
+            super::input::connect(&mut stages[writer], &mut stage);
             stages.push(stage);
         }
         let mut nodes =
@@ -103,6 +104,9 @@ impl Reader<'_> {
         let Some(mut body) = self.compound()? else { return self.simple() };
         let mut around = Simple::default();
         while self.redirect(&mut around)? {}
+        if !matches!(around.output, Output::Own) {
+            capture(&mut body);
+        }
         let mut nodes = std::mem::take(&mut self.hoisted);
         nodes.extend((!around.redirects.is_empty()).then_some(Node::Command(around)));
         nodes.append(&mut body);
@@ -126,8 +130,10 @@ impl Reader<'_> {
             let mut body = self.body_until("do")?;
             body.append(&mut self.body_until("done")?);
             vec![Node::Loop(body)]
-        } else if self.keyword("for") || self.keyword("select") {
-            self.for_loop()?
+        } else if self.keyword("for") {
+            self.for_loop(false)?
+        } else if self.keyword("select") {
+            self.for_loop(true)?
         } else if self.keyword("case") {
             self.case()?
         } else if self.keyword("[[") {
@@ -165,23 +171,31 @@ impl Reader<'_> {
         self.expect("fi").map(|()| nodes)
     }
 
-    fn for_loop(&mut self) -> Read<Vec<Node>> {
+    fn for_loop(&mut self, is_select: bool) -> Read<Vec<Node>> {
         self.skip_blanks();
-        let mut body = Vec::new();
+        let mut name = None;
+        let mut words = vec![RawWord { parts: vec![Part::Computed("$@".into())], span: self.at..self.at }];
         if !(self.rest().starts_with("((") && self.arithmetic()?) {
-            let name = self.required_word()?.text();
-            let value = RawWord { parts: vec![Part::Variable(name.clone())], span: self.at..self.at };
-            body.push(Node::Command(Simple { assignments: vec![(name, value)], ..Simple::default() }));
+            name = Some(self.required_word()?.text());
             self.skip_lines()?;
             if self.keyword("in") {
-                while self.next_word()?.is_some() {}
+                // What `select` is told may be none of its words.
+                words.truncate(usize::from(is_select));
+                while let Some(word) = self.next_word()? {
+                    words.push(word);
+                }
             }
         }
+        let mut nodes = std::mem::take(&mut self.hoisted);
         self.operator(";");
         self.skip_lines()?;
         let closer = if self.keyword("{") { "}" } else { self.expect("do").map(|()| "done")? };
-        body.append(&mut self.body_until(closer)?);
-        Ok(vec![Node::Loop(body)])
+        let body = self.body_until(closer)?;
+        nodes.push(match name {
+            Some(name) => Node::For(name, words, body),
+            None => Node::Loop(body),
+        });
+        Ok(nodes)
     }
 
     fn case(&mut self) -> Read<Vec<Node>> {
@@ -293,6 +307,9 @@ impl Reader<'_> {
         if operator.starts_with('<') && matches!(&self.text[start..start + digits], "" | "0") {
             command.input = Some(input.clone());
         }
+        if operator.starts_with(['>', '&']) && matches!(&self.text[start..start + digits], "" | "1") {
+            command.output = if text == "2" || text == "/dev/stderr" { Output::Errors } else { Output::Captured };
+        }
         match operator {
             "<<<" => input.fill(&target),
             "<<" | "<<-" => {
@@ -335,13 +352,17 @@ impl Reader<'_> {
             return Err(Error::Unclosed("here-document"));
         }
         let mut text = RawWord { parts: Vec::new(), span: start..end };
+        let lines = self.text[start..end].split_inclusive('\n');
+        let written = String::from_iter(
+            lines.map(|line| if document.strips_tabs { line.trim_start_matches('\t') } else { line }),
+        );
         if document.expands {
-            let mut body = Reader::new(&self.text[start..end], self.dialect, self.depth);
+            let mut body = Reader::new(&written, self.dialect, self.depth);
             body.quoted(None, &mut text.parts)?;
             self.hoisted.append(&mut body.hoisted);
             self.script.evaluates |= body.script.evaluates;
         } else {
-            text.parts.push(Part::Quoted(self.text[start..end].into()));
+            text.parts.push(Part::Quoted(written));
         }
         document.body.fill(&text);
         Ok(())
@@ -418,9 +439,9 @@ fn assignment(word: &RawWord) -> Option<(String, RawWord)> {
     let (name, start) = if let Some(value) = after.strip_prefix('=') {
         (variable.to_owned(), Part::Bare(value.into()))
     } else if after.starts_with("+=") {
-        (variable.to_owned(), Part::Variable(variable.into()))
+        (variable.to_owned(), Part::Computed(format!("${variable}")))
     } else if after.starts_with('[') && ["]=", "]+="].iter().any(|end| word.text().contains(end)) {
-        (format!("{variable}[]"), Part::Variable(variable.into()))
+        (format!("{variable}[]"), Part::Computed(format!("${variable}")))
     } else {
         return None;
     };

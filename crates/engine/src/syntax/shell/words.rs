@@ -1,7 +1,7 @@
 //! One word: its quotes, escapes and substitutions.
 
 use super::statements::{ends_word, is_name};
-use super::{Dialect, Error, Node, Part, RawWord, Read, Reader, Syntax};
+use super::{Dialect, Error, Node, Output, Part, RawWord, Read, Reader, Substitution, Syntax, capture};
 use crate::text;
 
 fn push(parts: &mut Vec<Part>, quoted: bool, character: char) {
@@ -9,6 +9,25 @@ fn push(parts: &mut Vec<Part>, quoted: bool, character: char) {
         (Some(Part::Bare(text)), false) | (Some(Part::Quoted(text)), true) => text.push(character),
         (_, false) => parts.push(Part::Bare(character.into())),
         (_, true) => parts.push(Part::Quoted(character.into())),
+    }
+}
+
+/// The part that stands for what `body` prints.
+fn output_of(body: &mut [Node], written: &str, is_quoted: bool) -> Part {
+    let last_prints = matches!(body.last(), Some(Node::Command(last)) if matches!(last.output, Output::Own));
+    let printing = capture(body);
+    // What comes before the command can only be the substitutions in its words.
+    match body {
+        [before @ .., Node::Command(only)]
+            if last_prints
+                && printing == 1
+                && only.assignments.is_empty()
+                && before.iter().all(|node| matches!(node, Node::Subshell(_))) =>
+        {
+            let (words, input) = (only.words.clone(), only.input.clone());
+            Part::Substitution(Substitution { written: written.into(), words, input, is_quoted })
+        }
+        _ => Part::Computed(written.into()),
     }
 }
 
@@ -22,7 +41,7 @@ impl Reader<'_> {
             if opens && "<>".contains(next) && self.dialect == Dialect::Bash {
                 let at = self.at;
                 self.at += 2;
-                self.substitution(at, ")")?;
+                self.substitution(at, ")", false)?;
                 parts.push(Part::Quoted("/dev/fd/63".into()));
             } else if opens && "?*+@!".contains(next) {
                 self.extended_glob(&mut parts)?;
@@ -51,7 +70,7 @@ impl Reader<'_> {
                 self.at += length + 1;
             }
             Some('"') => self.quoted(Some('"'), parts)?,
-            Some('`') => self.backticks(parts, false)?,
+            Some('`') => self.backticks(parts, false, false)?,
             Some('$') => self.dollar(parts, false)?,
             Some(plain) => push(parts, false, plain),
             None => {}
@@ -67,10 +86,10 @@ impl Reader<'_> {
                 end if end == closer => return Ok(()),
                 None => return Err(Error::Unclosed("double quote")),
                 Some('\\') if self.eat("\n") => {}
-                Some('\\') if self.rest().starts_with(['$', '`', '"', '\\']) => {
+                Some('\\') if self.rest().starts_with(['$', '`', '\\', closer.unwrap_or('$')]) => {
                     push(parts, true, self.bump().unwrap_or('\\'))
                 }
-                Some('`') => self.backticks(parts, closer.is_some())?,
+                Some('`') => self.backticks(parts, true, closer.is_some())?,
                 Some('$') => self.dollar(parts, true)?,
                 Some(plain) => push(parts, true, plain),
             }
@@ -87,9 +106,10 @@ impl Reader<'_> {
         if self.rest().starts_with("((") && self.arithmetic()? {
             self.note(Syntax::Expansion, start);
         } else if self.eat("(") {
-            self.substitution(start, ")")?;
+            parts.push(self.substitution(start, ")", quoted)?);
+            return Ok(());
         } else if ["{ ", "{\t", "{\n", "{|"].iter().any(|opener| self.eat(opener)) {
-            self.substitution(start, "}")?;
+            self.substitution(start, "}", quoted)?;
         } else if self.eat("{") {
             let inside = self.at;
             self.nested(|reader| reader.parameter(quoted))?;
@@ -111,7 +131,7 @@ impl Reader<'_> {
             return Ok(());
         }
         parts.push(if is_name(name) {
-            Part::Variable(name.into())
+            Part::Variable { name: name.into(), is_quoted: quoted }
         } else {
             Part::Computed(self.text[start..self.at].into())
         });
@@ -134,20 +154,22 @@ impl Reader<'_> {
         Ok(())
     }
 
-    fn substitution(&mut self, start: usize, closer: &'static str) -> Read<()> {
+    fn substitution(&mut self, start: usize, closer: &'static str, is_quoted: bool) -> Read<Part> {
         let outer = std::mem::take(&mut self.here_documents);
-        let body = self.nested(Self::body)?;
+        let mut body = self.nested(Self::body)?;
         self.here_documents.splice(..0, outer);
         if !self.operator(closer) {
             return Err(if self.rest().is_empty() { Error::Unclosed("substitution") } else { self.unexpected() });
         }
+        let output = output_of(&mut body, &self.text[start..self.at], is_quoted);
         // `${ …;}` runs in the shell itself.
         self.hoisted.push(if closer == ")" { Node::Subshell(body) } else { Node::Maybe(body) });
         self.note(Syntax::Substitution, start);
-        Ok(())
+        Ok(output)
     }
 
-    fn backticks(&mut self, parts: &mut Vec<Part>, in_quotes: bool) -> Read<()> {
+    /// In a here-document the output `is_quoted`, though it does not stand `in_quotes`.
+    fn backticks(&mut self, parts: &mut Vec<Part>, is_quoted: bool, in_quotes: bool) -> Read<()> {
         let start = self.at - 1;
         let mut inner = String::new();
         loop {
@@ -159,12 +181,12 @@ impl Reader<'_> {
                 plain => inner.push(plain),
             }
         }
-        let script = self.nested(|reader| Ok(Reader::new(&inner, reader.dialect, reader.depth).finish()))?;
+        let mut script = self.nested(|reader| Ok(Reader::new(&inner, reader.dialect, reader.depth).finish()))?;
         script.error.map_or(Ok(()), Err)?;
         self.script.evaluates |= script.evaluates;
+        parts.push(output_of(&mut script.nodes, &self.text[start..self.at], is_quoted));
         self.hoisted.push(Node::Subshell(script.nodes));
         self.note(Syntax::Substitution, start);
-        parts.push(Part::Computed(self.text[start..self.at].into()));
         Ok(())
     }
 

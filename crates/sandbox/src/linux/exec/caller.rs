@@ -25,6 +25,7 @@ pub struct Admitted {
     pub rewritten: Option<Vec<String>>,
     pub approval: Option<Approval>,
     pub runs_file: bool,
+    pub vouches: bool,
 }
 
 pub struct Held<'h> {
@@ -50,7 +51,13 @@ impl Held<'_> {
             supervisor.endings.note_all();
         }
         let host = kin.caller.command.as_deref().filter(|_| is_new);
-        let provenance = Provenance { origin, parent: kin.caller.call, belonging: Belonging::To(&command), host };
+        let provenance = Provenance {
+            origin,
+            is_vouched_for: kin.caller.vouches,
+            parent: kin.caller.call,
+            belonging: Belonging::To(&command),
+            host,
+        };
         let admitted = Held { provenance, approval: self.approval.clone(), ..*self }.admit(attempt);
         if command.has_begun()
             && let Some(process) = command.process()
@@ -60,10 +67,12 @@ impl Held<'_> {
         let admitted = admitted?;
         let started = Started { argv, origin, runs_file: admitted.runs_file, replaces_caller: kin.is_own_label };
         let standing = rules.after(book.programs(), kin.caller.standing, started);
+        let vouches = if admitted.runs_file { admitted.vouches } else { kin.caller.vouches };
         if let Some(process) = kin.process {
-            supervisor
-                .family
-                .label(process, Label { standing, call: Some(admitted.receipt.seq()), command: Some(command) });
+            supervisor.family.label(
+                process,
+                Label { standing, vouches, call: Some(admitted.receipt.seq()), command: Some(command) },
+            );
         }
         Ok(admitted)
     }
@@ -72,8 +81,8 @@ impl Held<'_> {
     pub fn admit(&self, attempt: &Attempt) -> Result<Admitted, Stop> {
         let Exec { gate, book, backend, .. } = *self.exec;
         let admitted = admit(gate, book, backend, self, attempt).and_then(|verdict| {
-            let Decision { rewritten, runs_file, .. } = verdict.decision;
-            Ok(Admitted { receipt: verdict.result?, rewritten, approval: verdict.approval, runs_file })
+            let Decision { rewritten, runs_file, vouches, .. } = verdict.decision;
+            Ok(Admitted { receipt: verdict.result?, rewritten, approval: verdict.approval, runs_file, vouches })
         });
         admitted.inspect_err(|stop| self.explain(stop))
     }

@@ -70,7 +70,7 @@ impl Exec<'_> {
             supervisor.endings.watch(process, &command, || Backend::of(&gate.settings));
         }
         let standing = supervisor.run.origins.of_launched(book.programs(), argv);
-        supervisor.family.label(process, Label { standing, call: None, command: Some(command) });
+        supervisor.family.label(process, Label { standing, vouches: false, call: None, command: Some(command) });
     }
 
     fn admit_command(&self, caller: &Held, program: &Program, argv: &[String], key: Key) -> Result<(), Stop> {

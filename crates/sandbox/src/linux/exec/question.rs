@@ -60,9 +60,13 @@ impl Exec<'_> {
         let key = self.key(target, argv);
         let approval = self.earlier_approval(key).map_err(|status| Stop { status, message: String::new() })?;
         let admitted = match self.of_script(target, argv) {
-            Some(script) if real.is_ok() => {
-                Ok(Admitted { receipt: script.receipt, rewritten: None, approval: None, runs_file: true })
-            }
+            Some(script) if real.is_ok() => Ok(Admitted {
+                vouches: false,
+                receipt: script.receipt,
+                rewritten: None,
+                approval: None,
+                runs_file: true,
+            }),
             _ => {
                 let call = Call::new(Action::Exec(argv), target.cwd(), Entrance::Link);
                 let caller = Held {
