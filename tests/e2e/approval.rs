@@ -250,7 +250,7 @@ fn exactly_one_of_the_racing_callers_gets_a_one_use_grant() {
 fn nested_wrappers_ask_once_and_cover_only_what_they_showed() {
     let sandbox = sandbox();
     let gate = sandbox.gate("");
-    let nested = "timeout 60 nice sh -c 'git push origin a && echo b | xargs git push origin; G=git; $G push origin a; $G push origin c'";
+    let nested = "timeout 60 nice sh -c 'git push origin a && echo b | xargs git push origin; G=$(echo git | cat); $G push origin a; $G push origin c'";
     let shown = sandbox.approve(&asked(&mut gate.call(nested)));
     assert!(shown.contains("git push origin a\n") && shown.contains("git push origin …"), "{shown}");
     gate.call("git push origin a").run().exits(75);

@@ -72,15 +72,27 @@ pub fn listed(pid: u32, name: &str) -> Vec<String> {
 
 /// Writes to the standard error of `pid`, unless `other` has the same one.
 pub(crate) fn tell_unless_shared(pid: u32, other: u32, text: &str) -> io::Result<()> {
-    let identity = |pid| {
-        let file = std::fs::metadata(format!("/proc/{pid}/fd/2"))?;
-        io::Result::Ok((file.dev(), file.ino()))
+    let identity = |path: &str| std::fs::metadata(path).map(|file| (file.dev(), file.ino())).ok();
+    let own = identity(&format!("/proc/{pid}/fd/2"));
+    let descriptor = if own != identity(&format!("/proc/{other}/fd/2")) {
+        Some(libc::STDERR_FILENO)
+    } else if own == identity("/dev/null") {
+        set_aside_by_shell(pid)
+    } else {
+        None
     };
-    if Some(identity(pid)?) == identity(other).ok() {
-        return Ok(());
-    }
+    let Some(descriptor) = descriptor else { return Ok(()) };
     sys::ignore_write_signals();
-    sys::standard_error_of(pid)?.write_all(text.as_bytes())
+    sys::output_of(pid, descriptor)?.write_all(text.as_bytes())
+}
+
+/// dash makes a command's redirections in its own process, and meanwhile keeps the descriptors that it had from 10 up.
+fn set_aside_by_shell(pid: u32) -> Option<i32> {
+    let is_dash = sys::process_program(pid).is_ok_and(|program| program.ends_with("dash"));
+    let is_writable = |descriptor: &i32| {
+        std::fs::symlink_metadata(format!("/proc/{pid}/fd/{descriptor}")).is_ok_and(|link| link.mode() & 0o200 != 0)
+    };
+    (10..16).filter(|_| is_dash).rfind(is_writable)
 }
 
 /// `pid`, its parent, and so on up.

@@ -36,6 +36,7 @@ pub use self::saved::{Content, Kind, Saved, Stamp, Unfollowed, Unsaved};
 pub use self::stake::{count, size};
 pub use self::store::{Store, Usage};
 pub use self::survey::{Cover, SPARE_BYTES, Survey};
+pub use self::untouched::use_all_cores;
 pub use self::workspace::Workspace;
 
 /// What backups need to know of this machine.

@@ -1,6 +1,7 @@
 //! Most of a look at a large tree is spent on finding that files have not changed, so that part is done on every core.
 
 use std::collections::HashSet;
+use std::sync::OnceLock;
 
 use nix::fcntl::{OFlag, open};
 use nix::sys::stat::Mode;
@@ -14,8 +15,20 @@ use crate::tree::{Body, Node};
 const LEAST_FOR_A_THREAD: usize = 16;
 const MOST_THREADS: usize = 8;
 
-/// The paths of the directories under `top` whose files are all as they were seen. In a small tree it finds none.
+/// It is reached through this alone, so that the shim, which never sets it, links no threads.
+static FINDER: OnceLock<fn(&Node) -> HashSet<String>> = OnceLock::new();
+
+/// Lets this process look at large trees with several threads.
+pub fn use_all_cores() {
+    FINDER.get_or_init(|| on_all_cores);
+}
+
+/// The paths of directories under `top` whose files are all as they were seen. In a small tree it finds none.
 pub(crate) fn directories(top: &Node) -> HashSet<String> {
+    FINDER.get().map(|find| find(top)).unwrap_or_default()
+}
+
+fn on_all_cores(top: &Node) -> HashSet<String> {
     let mut all = Vec::new();
     gather(top, "", &mut all);
     let cores = std::thread::available_parallelism().map_or(1, usize::from);

@@ -115,7 +115,7 @@ fn nested_repositories_submodules_and_worktrees_come_back() {
     supervised(&sandbox, "git -C nested commit -q --allow-empty -m x && git -C nested reset -q --soft HEAD~1").ok();
     assert!(sandbox.listed("undo").iter().all(|backup| backup["deleted"] == 0 && backup["overwritten"] == 0));
     for command in [
-        "python3 -c \"import shutil; shutil.rmtree('nested'); shutil.rmtree('module')\"",
+        "python3 -c \"import shutil; [shutil.rmtree(tree) for tree in ('nested', 'module')]\"",
         "cd ../beside && perl -e 'unlink glob q(*)'",
     ] {
         supervised(&sandbox, command).ok();

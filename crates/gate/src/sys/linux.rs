@@ -18,12 +18,13 @@ use super::Credentials;
 pub(crate) use super::seccomp::exec_at;
 use crate::process::{Process, Status};
 
-/// Another process's standard error. Where the kernel forbids copying it, it is opened again, which a socket cannot be.
-pub(crate) fn standard_error_of(pid: u32) -> io::Result<fs::File> {
+/// One of another process's descriptors, to write to. Where the kernel forbids copying it, it is opened again, which a socket cannot be.
+pub(crate) fn output_of(pid: u32, descriptor: i32) -> io::Result<fs::File> {
     // Opening a pipe that nobody reads would otherwise wait for ever.
     let flags = libc::O_NONBLOCK | libc::O_NOCTTY;
-    let reopened = |_| fs::File::options().append(true).custom_flags(flags).open(format!("/proc/{pid}/fd/2"));
-    super::seccomp::descriptor_of(pid, libc::STDERR_FILENO).map(fs::File::from).or_else(reopened)
+    let reopened =
+        |_| fs::File::options().append(true).custom_flags(flags).open(format!("/proc/{pid}/fd/{descriptor}"));
+    super::seccomp::descriptor_of(pid, descriptor).map(fs::File::from).or_else(reopened)
 }
 
 /// Has all threads share one heap. glibc otherwise keeps, for each thread, as much as its largest piece of work needed.

@@ -69,7 +69,7 @@ pub(crate) fn process_program(_pid: u32) -> io::Result<PathBuf> {
     lacks("/proc")
 }
 
-pub(crate) fn standard_error_of(_: u32) -> io::Result<std::fs::File> {
+pub(crate) fn output_of(_: u32, _: i32) -> io::Result<std::fs::File> {
     Err(io::ErrorKind::Unsupported.into())
 }
 

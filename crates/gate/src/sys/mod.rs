@@ -34,8 +34,8 @@ use nix::sys::wait::WaitPidFlag;
 use nix::unistd::{self, ForkResult, Pid};
 
 pub(crate) use self::platform::{
-    adopt_orphans, check_process_table, exec_at, least_age, process_ids, process_numbering, process_program,
-    process_status, standard_error_of, unix_socket,
+    adopt_orphans, check_process_table, exec_at, least_age, output_of, process_ids, process_numbering, process_program,
+    process_status, unix_socket,
 };
 pub use self::platform::{exec_path, peer_credentials, share_heap};
 

@@ -8,7 +8,9 @@ use crate::analysis::paths;
 use crate::analysis::scope::Source;
 use crate::catalog::{DeclaredEffect, Placed};
 use crate::model::{Access, Effect, Explanation, Finding, Marks, Target, Word};
+use crate::path::is_within;
 use crate::policy::Place;
+use crate::syntax::git::Repository;
 
 pub(super) struct Declaration {
     pub effect: DeclaredEffect,
@@ -72,8 +74,19 @@ impl Step<'_, '_> {
         let scope = self.operand_scope().into_owned();
         paths::touch(self.analysis, &Word::literal("."), access, Marks::NONE, &scope);
         for place in &self.places {
-            paths::touch(self.analysis, place, access, Marks::NONE, &self.scope);
+            if !self.is_in_own_git_directory(place) {
+                paths::touch(self.analysis, place, access, Marks::NONE, &self.scope);
+            }
         }
+    }
+
+    /// git names its own directory and index to every hook, and they add nothing to what the command changes.
+    fn is_in_own_git_directory(&self, place: &Word) -> bool {
+        let files = self.analysis.files();
+        let Some(repository) = self.scope.dir.as_ref().and_then(|dir| Repository::around(files, dir)) else {
+            return false;
+        };
+        self.resolved(place).is_some_and(|place| is_within(&place.path, &repository.common_dir))
     }
 
     /// Whether `pkill` picks the children of a process, or the processes that name a path in the workspace.

@@ -19,7 +19,7 @@ use super::network::{ChosenBy, Requests};
 use super::transport::{self, RemoteCommand};
 use super::victims::{self, Harm};
 use super::{Analysis, Invoked, Scope, device, paths};
-use crate::catalog::{DeclaredEffect, Destroys, Lists, Role, Slot};
+use crate::catalog::{DeclaredEffect, Destroys, Lists, ParentKind, Role, Slot};
 use crate::model::{Circumstance, Effect, Explanation, Finding, Marks, Routine, Target, Word};
 use crate::syntax::argv::{self, Parsed};
 
@@ -167,7 +167,9 @@ impl<'s> Step<'s, '_> {
 
     fn unknown_parts(&mut self) {
         let parsed = self.parsed;
-        for option in &parsed.unknown_options {
+        // An agent may do anything, whichever options it is given.
+        let is_agent = parsed.entries[0].parent_kind == Some(ParentKind::Agent);
+        for option in parsed.unknown_options.iter().filter(|_| !is_agent) {
             self.about_word(Effect::Unknown, option, Circumstance::UnknownOption);
         }
         match parsed.unknown_subcommand.first() {

@@ -151,7 +151,7 @@ impl<'s> Step<'s, '_> {
         }
     }
 
-    fn resolved(&self, word: &Word) -> Option<Resolved> {
+    pub(super) fn resolved(&self, word: &Word) -> Option<Resolved> {
         let dir = self.scope.start_of(word).filter(|_| self.scope.side == Side::Host)?;
         Some(self.analysis.files().resolve(dir, &word.text, true))
     }
