@@ -122,6 +122,7 @@ fn dispatch(command: Command) -> Result<u8> {
 shimgate_gate::c_main!(start);
 
 fn start(arguments: &[&CStr]) -> u8 {
+    shimgate_undo::use_all_cores();
     let arguments: Vec<&OsStr> = arguments.iter().map(|argument| OsStr::from_bytes(argument.to_bytes())).collect();
     let words: Vec<_> = arguments.iter().skip(1).map(|word| word.to_string_lossy()).collect();
     let status = match Command::try_parse_from(&arguments) {

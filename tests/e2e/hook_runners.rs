@@ -132,6 +132,13 @@ fn the_agent_hears_of_a_stop_that_a_program_swallows() {
                 .ok()
                 .says("a program that this command ran");
             assert_eq!(sandbox.listed("pending")[0]["request"], request_id(&ran.err));
+            let inline = "python3 -c \"import subprocess; subprocess.run('./qui' + 'et', capture_output=True)\"; :";
+            sandbox
+                .gatectl(&format!("run -q {level} -- sh -c"))
+                .arg(inline)
+                .run()
+                .ok()
+                .says("a program that this command ran");
         }
     }
 }

@@ -21,7 +21,9 @@ fn dev_auto_runs_pushes_of_topic_branches_only() {
         ask git push origin topic main
         ask git push origin topic:trunk
         ask git push origin topic:release/1
+        run git switch topic; git push origin topic
         ask git push origin v1
+        ask git tag v2 && git push origin v2
         ask git push --all
         ask git push --follow-tags origin topic
         ask git push https://other.example.com/a.git topic
@@ -31,6 +33,17 @@ fn dev_auto_runs_pushes_of_topic_branches_only() {
         typed git push -f origin topic
         typed git push origin +topic
         typed git push -d origin topic";
+    sandbox.expect("--preset dev_auto", table);
+
+    sandbox
+        .sh("git switch -q topic; git init -q vendor; git -C vendor remote add origin https://git.example.com/a/b")
+        .run()
+        .ok();
+    let table = r#"
+        run git rebase main && git push --force-with-lease
+        run git push -u origin "$(git branch --show-current)"
+        ask git switch main; git push -u origin "$(git branch --show-current)"
+        ask git -C vendor push origin topic"#;
     sandbox.expect("--preset dev_auto", table);
 }
 
@@ -48,6 +61,11 @@ fn dev_auto_runs_proposals_comments_plain_fetches_and_erasing_on_an_emulator() {
         ask gh pr comment https://git.example.com/other/project/pull/3 -b done
         ask GH_REPO=other/project gh issue create -t x
         ask gh pr comment 3 -F .env
+        ask gh pr comment 3 -b $API_TOKEN
+        ask printenv API_TOKEN | gh pr comment 3 -F -
+        ask gh issue create -t x -b \"$(env)\"
+        run gh api -X PATCH repos/team/project/pulls/3 -f title=new
+        ask gh api -X PATCH repos/team/project/pulls/3 -f state=closed
         ask gh pr review 3 -a
         ask gh release create v1
         typed gh api -X DELETE repos/team/project/issues/comments/4
@@ -106,6 +124,9 @@ fn trust_carries_to_a_worktree_with_the_same_file() {
     let merges =
         |dir: &str| sandbox.gatectl("check -- gh pr merge").current_dir(sandbox.home.join(dir)).run().status.success();
     assert_eq!([merges("tree"), merges("clone")], [true, false]);
+    sandbox.gatectl("policy trust --revoke").current_dir(sandbox.home.join("tree")).run().ok();
+    assert!(!merges("project"));
+    sandbox.gatectl("policy trust").run().ok();
     sandbox.write("../tree/.shimgate.toml", "[[rule]]\nallow = 'gh pr merge'\n# changed\n");
     assert!(!merges("tree"));
 }
@@ -142,6 +163,8 @@ fn scripts_databases_containers_and_inline_code_are_judged_by_what_they_say() {
         run prisma migrate deploy
         typed cd remote; prisma migrate reset
         ask cd remote; npx prisma migrate deploy
+        typed cd remote; psql "$DATABASE_URL" -c 'DROP TABLE orders'
+        stop python3 -c "import os, shutil; shutil.rmtree(os.path.expanduser('~/Documents'))"
         run cd remote; prisma generate
         run cd remote; DATABASE_URL=postgres://localhost/shop prisma migrate deploy
         ask docker exec db sh -c "psql -c 'DELETE FROM orders'"
@@ -189,6 +212,11 @@ fn showing_a_secret_asks_and_using_one_does_not() {
         run env | grep PATH
         run grep -l KEY .env
         run cp .env {TMP}
+        ask mv .claude old
+        ask cp -r src/. .claude
+        run mkdir -p .claude
         run cp notes.txt .claude/plan.md"#;
-    Sandbox::new().expect("", table);
+    let sandbox = Sandbox::new();
+    sandbox.write(".claude/settings.json", "{}");
+    sandbox.expect("", table);
 }

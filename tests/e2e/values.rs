@@ -10,7 +10,7 @@ use crate::support::{Run, Sandbox, samples};
 fn a_value_that_the_line_shows_is_judged() {
     let table = r#"
         stop d=~/Documents; rm -r "$d"
-        stop export d=~/x d={HOME}/Documents && rm -r $d
+        stop export d=~/Documents && rm -r "${d:?}"/*
         stop for f in build ~/Documents/*.txt; do rm -r "$f"; done
         stop rm -rf "$(pwd)"
         stop push='git push -f'; $push
@@ -51,6 +51,7 @@ fn a_value_that_may_have_changed_is_unread() {
 
 fn statement() -> impl Strategy<Value = String> {
     let word = select(vec![
+        "${a:-q}",
         "p",
         "'q r'",
         "''",

@@ -263,8 +263,10 @@ impl<'a> Admission<'a> {
             _ => self.lineage.as_ref().and_then(Lineage::outermost),
         };
         if let Some(command) = command.filter(|command| command.is_running()) {
-            let text =
-                format!("shimgate: a program that this command ran made a call that was stopped.\n{}", stop.text());
+            let text = format!(
+                "shimgate: a program that this command ran made a call that was stopped. Its other calls may have run.\n{}",
+                stop.text()
+            );
             // The call has been told and logged, so nothing more is lost if this fails.
             let _ = process::tell_unless_shared(command.pid, self.caller.pid(), &text);
         }

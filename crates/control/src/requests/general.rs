@@ -37,8 +37,8 @@ pub fn rule(spec: &GateSpec, request: &Request) -> Option<General> {
         ("target", host.as_deref().map(pattern::escape)),
     ]);
     if host.is_none() {
-        let root = pattern::escape(&book.policy.places.workspace);
-        rule["directory"] = value(Array::from_iter([root.clone(), format!("{root}/*")]));
+        let roots = book.policy.places.workspaces().filter(|root| !root.ends_with(".git")).map(pattern::escape);
+        rule["directory"] = value(Array::from_iter(roots.flat_map(|root| [format!("{root}/*"), root])));
     }
     let words = match routine {
         Routine::TopicPush => "pushes of topic branches in this repository",

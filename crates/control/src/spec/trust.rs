@@ -45,10 +45,14 @@ fn in_other_worktrees(path: &str) -> Vec<String> {
     }
 }
 
-/// Trusts `source` as the file at `path`, and no other version of it. Without a source, trusts none.
+/// Trusts `source` as the file at `path`, and no other version of it. Without a source, trusts none in any worktree.
 pub fn record(homes: &Homes, path: &str, source: Option<&Source>) -> Result<()> {
     let mut lines = lines(homes)?;
-    lines.retain(|line| line.split_once(' ').is_none_or(|(_, recorded)| recorded != quote(path)));
+    let mut ended = if source.is_none() { in_other_worktrees(path) } else { Vec::new() };
+    ended.push(path.to_owned());
+    lines.retain(|line| {
+        line.split_once(' ').is_none_or(|(_, recorded)| ended.iter().all(|path| recorded != quote(path)))
+    });
     lines.extend(source.map(|source| line(path, source)));
     files::replace(
         &to_path(&homes.trusted()),

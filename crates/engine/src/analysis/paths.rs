@@ -179,7 +179,14 @@ fn effects(analysis: &Analysis, touched: &TouchedPath) -> [Option<Finding>; 2] {
 fn is_agent_settings(analysis: &Analysis, touched: &TouchedPath) -> bool {
     let is_by_git = touched.access == Access::Restore || touched.access.discards();
     let listed = &analysis.book().paths().agent_settings;
-    !is_by_git && (is_listed(listed, &touched.path) || is_listed(listed, &touched.named))
+    let is_whole = touched.access.takes_tree() || touched.marks.has(Mark::Recursive);
+    let holds_some = || {
+        let is_settings = |name: &String| is_listed(listed, &path::join(&touched.path, name));
+        is_whole
+            && path::name(&touched.path).starts_with('.')
+            && analysis.files().list(&touched.path).iter().any(is_settings)
+    };
+    !is_by_git && (is_listed(listed, &touched.path) || is_listed(listed, &touched.named) || holds_some())
 }
 
 fn change(touched: &TouchedPath, place: Place) -> Finding {

@@ -49,6 +49,11 @@ pub(crate) fn calls(code: &str, fills: &[char]) -> Vec<InlineCall> {
 fn call(mut name: String, tokens: &[Token]) -> Option<InlineCall> {
     let mut rest = tokens.strip_prefix(&[Token::Mark('(')]).unwrap_or(tokens);
     let mut is_list = false;
+    if let Some(at) = rest.iter().take(5).position(|token| *token == Token::Name("expanduser"))
+        && let [Token::Mark('('), Token::Text(Some(path)), Token::Mark(')'), Token::Mark(')'), ..] = &rest[at + 1..]
+    {
+        return Some(InlineCall { name, words: vec![path.clone()], is_list });
+    }
     let mut words = Vec::new();
     loop {
         if let Some(inside) = rest.strip_prefix(&[Token::Mark('[')]).filter(|_| rest.len() < tokens.len()) {

@@ -1,5 +1,6 @@
 //! With no supervisor, the processes above a call are all that says where it comes from.
 
+use shimgate_engine::catalog::Side;
 use shimgate_engine::policy::{Place, ShellInput, is_plain_tool};
 use shimgate_engine::{Action, Call, Entrance, Origin, Rulebook, judge, path};
 use shimgate_undo::{Header, Owner, Running};
@@ -28,7 +29,7 @@ pub(crate) struct Lineage {
 /// What a process above the call is.
 #[derive(Clone, Copy, PartialEq)]
 enum Ancestor {
-    /// Shell text, or a tool such as `xargs`.
+    /// Shell text, inline code, or a tool such as `xargs`.
     Wrapper,
     /// A shell script, or a tool such as `make`.
     Program,
@@ -57,6 +58,8 @@ fn classify(book: &Rulebook, argv: &[String]) -> Ancestor {
         return Ancestor::Other;
     };
     let is_of_project = |script: &String| !script.starts_with('/') || book.policy.places.of(script) == Place::Workspace;
+    let is_interpreter = book.tool(Side::Host, &argv[0]).is_some_and(|tool| !tool.calls.is_empty());
+    let has_inline_code = is_interpreter && argv.iter().any(|word| word == "-c" || word == "-e");
     match (is_plain_tool(book, &argv[0]), own.runs_file) {
         _ if own.starts_agent => Ancestor::Other,
         _ if own.vouches => Ancestor::Restoring,
@@ -64,6 +67,7 @@ fn classify(book: &Rulebook, argv: &[String]) -> Ancestor {
         (true, true) => Ancestor::Program,
         (true, false) => Ancestor::Wrapper,
         (false, true) if argv.get(1).is_some_and(is_of_project) => Ancestor::Interpreter,
+        (false, false) if has_inline_code => Ancestor::Wrapper,
         (false, _) => Ancestor::Other,
     }
 }

@@ -8,6 +8,7 @@ mod routine;
 
 pub(super) use alias::run_alias;
 pub(super) use context::repository;
+pub(super) use push::may_move_head;
 pub(crate) use push::{Push, Update};
 pub(super) use remote::remote;
 pub(super) use routine::is_own_repository;

@@ -79,8 +79,11 @@ pub(super) fn analyse(
     reason
 }
 
-fn may_move_head(invocation: &Invocation) -> bool {
+pub(in crate::analysis) fn may_move_head(invocation: &Invocation) -> bool {
     match &invocation.path[..] {
+        // It only switches if it is also given the branch to rebase.
+        path if path == ["git", "rebase"] && invocation.operands.len() == 1 && invocation.options.is_empty() => false,
+        path if path == ["git", "branch"] && invocation.operands.is_empty() => false,
         [tool, subcommand, ..] if tool == "git" => MAY_MOVE_HEAD.contains(&subcommand.as_str()),
         // The forges' clients, as in `gh pr checkout`.
         path => path.last().is_some_and(|verb| verb == "checkout"),

@@ -3,17 +3,22 @@
 use super::context::Context;
 use super::push::Update;
 use crate::analysis::{Analysis, Invoked};
-use crate::model::Word;
+use crate::model::{Invocation, Word};
 use crate::pattern;
 use crate::policy::Place;
+use crate::syntax::git::Repository;
 use crate::syntax::git::refs::Refs;
 
 const DEFAULT_BRANCHES: [&str; 3] = ["main", "master", "HEAD"];
 
 fn is_of_workspace(analysis: &Analysis, context: &Context) -> bool {
-    let root = context.repository.as_ref().map(|repository| &repository.root);
-    let is_read = !context.is_unread && context.config.unreadable.is_none();
-    is_read && root.is_some_and(|root| analysis.place(root) == Place::Workspace)
+    let Some(repository) = &context.repository else { return false };
+    let around = |root| Repository::around(analysis.files(), root);
+    let own = Vec::from_iter(analysis.book().policy.places.workspaces().filter_map(around));
+    // A repository inside the workspace's own is somebody else's. A workspace with none of its own may hold several.
+    let is_own = own.iter().any(|own| own.common_dir == repository.common_dir)
+        || own.is_empty() && analysis.place(&repository.root) == Place::Workspace;
+    is_own && !context.is_unread && context.config.unreadable.is_none()
 }
 
 pub(super) fn is_topic_push(
@@ -46,6 +51,9 @@ pub(super) fn is_topic_push(
         context.options.iter().any(|setting| setting.key.starts_with("remote.") || setting.key.starts_with("url."));
     let is_configured = remote.is_literal() && context.config.get(&format!("remote.{}.url", remote.text)).is_some();
     let does_more = invoked.parsed.has(1, "-f") || invoked.parsed.has(1, "-o") || follows_tags;
+    // A name that is no ref yet is taken for a branch.
+    let makes_tag = |earlier: &Invocation| earlier.path.last().is_some_and(|verb| verb == "tag" || verb == "version");
+    let does_more = does_more || analysis.invocations().iter().any(makes_tag);
     is_configured && !sets_remote && !does_more && !updates.is_empty() && updates.iter().all(is_topic)
 }
 

@@ -1,9 +1,10 @@
 //! What a command prints, where its words alone say so.
 
 use super::words::known_variable;
-use crate::analysis::{Analysis, Scope};
+use crate::analysis::{Analysis, Scope, git};
 use crate::path;
 use crate::syntax::git::Repository;
+use crate::syntax::git::refs::Refs;
 use crate::syntax::shell::Input;
 
 /// What `mktemp` replaces with letters of its own choosing.
@@ -28,10 +29,19 @@ pub(super) fn output(analysis: &Analysis, words: &[&str], input: Option<&Input>,
         ["git", "rev-parse", "--show-toplevel"] if analysis.variable("GIT_WORK_TREE", scope).is_none() => {
             Repository::around(analysis.files(), scope.dir.as_deref()?)?.root
         }
+        ["git", "branch", "--show-current"] | ["git", "rev-parse", "--abbrev-ref", "HEAD"] => branch(analysis, scope)?,
         _ => return None,
     };
     printed.truncate(printed.trim_end_matches('\n').len());
     Some(printed)
+}
+
+/// The branch that is checked out, unless an earlier command may have changed that.
+fn branch(analysis: &Analysis, scope: &Scope) -> Option<String> {
+    let is_settled =
+        !analysis.invocations().iter().any(git::may_move_head) && analysis.variable("GIT_DIR", scope).is_none();
+    let repository = Repository::around(analysis.files(), scope.dir.as_deref()?).filter(|_| is_settled)?;
+    Refs::of(analysis.files(), &repository).head().branch().map(str::to_owned)
 }
 
 /// The template stands for the name, since only its directory matters.

@@ -7,7 +7,7 @@ use crate::analysis::{Analysis, Scope, paths};
 use crate::catalog::Side;
 use crate::limits;
 use crate::model::{Access, Circumstance, Effect, Finding, Form, Marks, Target, Word};
-use crate::syntax::shell::{Expander, Part, RawWord, Redirect, Substitution, builtins, is_name};
+use crate::syntax::shell::{Expander, Part, RawWord, Redirect, Substitution, assignment, builtins, is_name};
 use crate::syntax::url::Endpoint;
 
 /// Of the environment, only variables that name places are read, so that no other value reaches the log.
@@ -31,6 +31,11 @@ impl Shell {
             Part::Variable { name, is_quoted } => {
                 let own = self.values.get(name).map(str::to_owned);
                 (own.or_else(|| known_variable(analysis, name, &self.scope))?, *is_quoted)
+            }
+            // `${NAME:?}` and `${NAME:-default}` are a value that is not empty, which quotes may or may not keep whole.
+            Part::Computed(written) => {
+                let is_one_word = |value: &&str| !value.is_empty() && shimgate_device_shell::is_safe(value);
+                (self.values.get(with_default(written)?).filter(is_one_word)?.to_owned(), false)
             }
             Part::Substitution(command) => (self.output(analysis, command)?, command.is_quoted),
             _ => return None,
@@ -64,11 +69,12 @@ impl Shell {
         if !words.first().is_some_and(|program| builtins::declares(&program.text())) {
             return self.expand_all(analysis, words);
         }
-        let expand = |word: &RawWord| match word.parts.first() {
-            Some(Part::Bare(first)) if first.split_once('=').is_some_and(|(name, _)| is_name(name)) => {
-                vec![self.expand_single(analysis, word)]
+        let expand = |word: &RawWord| match assignment(word) {
+            Some((name, value)) => {
+                let value = self.expand_single(analysis, &value);
+                vec![value.part(&format!("{name}={}", value.text))]
             }
-            _ => self.expand_all(analysis, std::slice::from_ref(word)),
+            None => self.expand_all(analysis, std::slice::from_ref(word)),
         };
         words.iter().flat_map(expand).collect()
     }
@@ -78,12 +84,15 @@ impl Shell {
 pub(super) fn variables_in(words: &[RawWord]) -> impl Iterator<Item = &str> {
     words.iter().flat_map(|word| &word.parts).filter_map(|part| match part {
         Part::Variable { name, .. } => Some(name.as_str()),
-        Part::Computed(written) => {
-            let (name, _default) = written.strip_prefix("${")?.split_once(['-', '?'])?;
-            Some(name.trim_end_matches(':')).filter(|name| is_name(name))
-        }
+        Part::Computed(written) => with_default(written),
         _ => None,
     })
+}
+
+/// The variable of `${NAME:-default}` or `${NAME:?message}`.
+fn with_default(written: &str) -> Option<&str> {
+    let (name, _) = written.strip_prefix("${")?.split_once(['-', '?'])?;
+    Some(name.trim_end_matches(':')).filter(|name| is_name(name))
 }
 
 /// On the host a glob becomes the names that it matches now. On a device it stays a pattern.

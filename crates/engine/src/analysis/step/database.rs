@@ -12,7 +12,10 @@ use crate::syntax::url::{self, Endpoint};
 impl Step<'_, '_> {
     /// A value may hold a password, so only the variable's name is ever a target.
     pub(super) fn databases_named_by_variables(&self) -> Vec<Reach> {
-        let names = self.parsed.entries.iter().flat_map(|entry| entry.database.split_ascii_whitespace());
+        let declared = self.parsed.entries.iter().flat_map(|entry| entry.database.split_ascii_whitespace());
+        // As in `psql "$DATABASE_URL"`.
+        let given = self.words.iter().filter(|word| word.is_unread()).filter_map(|word| word.text.strip_prefix('$'));
+        let names = declared.chain(given.filter(|name| name.ends_with("URL") || name.ends_with("URI")));
         let mut file = None;
         let mut reaches = Vec::new();
         for name in names {

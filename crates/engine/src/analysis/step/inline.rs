@@ -4,8 +4,8 @@ use super::Step;
 use crate::analysis::{Scope, command, paths, script};
 use crate::catalog::Role;
 use crate::model::{Access, Marks, Word};
-use crate::pattern;
 use crate::syntax::inline::{self, InlineCall};
+use crate::{path, pattern};
 
 impl Step<'_, '_> {
     pub(super) fn inline_code(&mut self, code: &Word) {
@@ -42,7 +42,10 @@ impl Step<'_, '_> {
             Role::RemoveTree => Access::RemoveTree,
             _ => return,
         };
-        self.analysis.inside_code(|analysis| paths::touch(analysis, &words[0], access, Marks::NONE, scope));
+        let home = &self.analysis.book().policy.places.home;
+        let file =
+            words[0].text.strip_prefix("~/").map_or(words[0].clone(), |rest| Word::literal(path::join(home, rest)));
+        self.analysis.inside_code(|analysis| paths::touch(analysis, &file, access, Marks::NONE, scope));
     }
 }
 

@@ -77,7 +77,9 @@ impl Step<'_, '_> {
         let is_other_directory =
             |start: &Word| start.text != "." && entry(self.analysis, start, &self.scope) != Some(Entry::File);
         match lists {
-            Lists::Variables => self.parsed.operands.is_empty().then_some(Listing::Variables),
+            Lists::Variables => {
+                (self.analysis.invocations().len() == self.scope.invocation + 1).then_some(Listing::Variables)
+            }
             Lists::Names if starts.iter().any(is_other_directory) => None,
             Lists::Names => Some(Listing::Files { starts, is_whole: true }),
             Lists::Found => Some(Listing::Files { starts, is_whole: self.is_recursive }),

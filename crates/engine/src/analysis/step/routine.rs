@@ -4,6 +4,7 @@ use super::{Step, Use};
 use crate::analysis::git;
 use crate::catalog::{DeclaredEffect, Placed, Role};
 use crate::model::{Routine, Word};
+use crate::syntax::shell::{Input, Listing};
 use crate::syntax::url;
 
 impl Step<'_, '_> {
@@ -23,11 +24,23 @@ impl Step<'_, '_> {
             let by_url = by_url.map(|url| url.part(url.text.rsplitn(3, '/').last().unwrap_or_default()));
             let named = Vec::from_iter(with_role(Role::Repository).cloned().chain(by_url));
             self.parsed.operands.iter().all(Word::is_literal)
+                && !self.is_given_secret()
                 && git::is_own_repository(self.analysis, self.invoked(), &named)
         };
         if holds {
             self.analysis.describe_routine(routine, &self.scope);
         }
+    }
+
+    /// Whether a secret variable, or the whole environment, stands in its words or comes on its input.
+    fn is_given_secret(&self) -> bool {
+        let input = self.scope.input.as_ref().and_then(Input::text);
+        let unread = self.words.iter().chain(input).filter(|word| word.is_unread());
+        let mut names =
+            unread.flat_map(|word| word.text.split(|c: char| !c.is_ascii_alphanumeric() && c != '_' && c != '('));
+        let is_secret =
+            |name| matches!(name, "(env" | "(printenv") || self.analysis.book().programs().is_secret_variable(name);
+        matches!(self.listed_input(), Some(Listing::Variables)) || names.any(is_secret)
     }
 }
 

@@ -14,7 +14,7 @@ use std::ops::Range;
 
 pub(crate) use expand::{Expander, expands};
 pub(crate) use input::{Input, Listing, Output};
-pub(crate) use statements::is_name;
+pub(crate) use statements::{assignment, is_name};
 
 use crate::limits;
 

@@ -432,7 +432,7 @@ impl Reader<'_> {
 }
 
 /// `NAME=value`, `NAME+=value` or `NAME[index]=value`, split.
-fn assignment(word: &RawWord) -> Option<(String, RawWord)> {
+pub(crate) fn assignment(word: &RawWord) -> Option<(String, RawWord)> {
     let Part::Bare(first) = word.parts.first()? else { return None };
     let variable = &first[..first.find(['=', '[', '+'])?];
     let after = is_name(variable).then(|| &first[variable.len()..])?;
