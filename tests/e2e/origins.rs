@@ -101,3 +101,13 @@ fn a_denial_with_a_respelling_says_to_use_it() {
         "run env A=1 true\nrun sort -o out notes.txt\ntyped env - A=1 git push -f\ndeny rm -r ~",
     );
 }
+
+#[test]
+fn an_agent_starts_under_any_preset_and_is_no_program_even_if_a_shell_starts_it() {
+    let sandbox = Sandbox::new();
+    sandbox.tool("aider", "#!/bin/sh\necho \"$PROVIDER_KEY\"\n/bin/echo of-agent\n");
+    sandbox.gatectl("run -q --preset read_only -- aider").env("PROVIDER_KEY", "kept").run().ok().says("kept");
+    sandbox.gatectl("run -q --supervise -- sh -c 'aider; :'").run().ok();
+    let calls = sandbox.calls();
+    assert_eq!(call_of(&calls, "of-agent")["origin"], "agent");
+}

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::Place;
 use super::supervision::{Suite, Supervision, directory_of};
-use crate::catalog::{Role, Side};
+use crate::catalog::{ParentKind, Role, Side};
 use crate::path::{join, name};
 use crate::{Rulebook, rules};
 
@@ -55,10 +55,10 @@ struct Naming {
     words: Vec<String>,
 }
 
-/// Whether `program` is in the catalog, and is no shell or interpreter: those take a script, and do what it says.
+/// Whether `program` is in the catalog, and is no agent, shell or interpreter: those do whatever they are told.
 pub fn is_plain_tool(book: &Rulebook, program: &str) -> bool {
     let Some(tool) = book.tool(Side::Host, program) else { return false };
-    !tool.operands.iter().flatten().any(|slot| slot.role == Role::Script)
+    tool.parent_kind != Some(ParentKind::Agent) && !tool.operands.iter().flatten().any(|slot| slot.role == Role::Script)
 }
 
 impl ExecRules {

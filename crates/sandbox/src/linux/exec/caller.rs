@@ -68,6 +68,9 @@ impl Held<'_> {
         let started = Started { argv, origin, runs_file: admitted.runs_file, replaces_caller: kin.is_own_label };
         let standing = rules.after(book.programs(), kin.caller.standing, started);
         let vouches = if admitted.runs_file { admitted.vouches } else { kin.caller.vouches };
+        // An agent that starts itself again is still the program that was launched, which its first command tells.
+        let is_restart = is_new && !is_models && origin == Origin::Agent;
+        let command = kin.caller.command.clone().filter(|_| is_restart).unwrap_or(command);
         if let Some(process) = kin.process {
             supervisor.family.label(
                 process,
