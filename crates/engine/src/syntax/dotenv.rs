@@ -3,7 +3,7 @@
 
 /// The last assignment wins.
 pub(crate) fn value<'t>(text: &'t str, name: &str) -> Option<&'t str> {
-    text.trim_start_matches('\u{feff}').lines().rev().find_map(|line| {
+    text.trim_start_matches('\u{feff}').rsplit(['\r', '\n']).find_map(|line| {
         let (own, value) = line.split_once('=')?;
         let value = (own.trim().trim_start_matches("export ").trim_start() == name).then(|| value.trim())?;
         match value.chars().next() {
@@ -23,6 +23,7 @@ mod tests {
             ("A=old\nexport A='x'\n# A=later", Some("x")),
             ("what is this\nA=x # note", Some("x")),
             ("A=x\nA=", Some("")),
+            ("B=y\rA=x\r", Some("x")),
             ("AA=x", None),
         ] {
             assert_eq!(super::value(text, "A"), expected, "{text}");
