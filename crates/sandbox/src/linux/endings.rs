@@ -36,6 +36,7 @@ impl Endings {
             wait_for(process);
             let _ = command.note_end();
             std::thread::sleep(SHARED_LOOK);
+            self.note_all();
             let _ = command.settle(&backend);
             self.open().retain(|(_, watched)| !Arc::ptr_eq(watched, &command));
         });
@@ -46,7 +47,8 @@ impl Endings {
         open.into_iter().filter(|(process, _)| !process.is_running()).map(|(_, command)| command).collect()
     }
 
-    /// The agent may begin a command before the thread that waits for the last has woken.
+    /// This comes before each look at the workspace. A look closes every command whose process has gone, and the thread
+    /// that waits for one may not have woken yet.
     pub fn note_all(&self) {
         for command in self.over().iter().filter(|command| !command.has_ended()) {
             let _ = command.note_end();
@@ -55,8 +57,10 @@ impl Endings {
 
     /// After this nothing more is written for the commands that have ended.
     pub fn settle_all(&self, backend: &Backend) {
-        for command in self.over() {
-            let _ = command.end(backend);
+        let over = self.over();
+        self.note_all();
+        for command in over {
+            let _ = command.settle(backend);
         }
     }
 }
