@@ -6,7 +6,8 @@ use std::io::Write;
 use std::os::unix::fs::symlink;
 use std::process::{Command, Stdio};
 
-use common::{Bench, Clock, median, ratio, rounds, succeed};
+use common::{Bench, Clock, median, ratio, rounds, rounds_fed, succeed};
+use serde_json::json;
 
 const ROUNDS: usize = 2000;
 const CALLS: [&str; 3] = ["git -C . status", "grep -rn needle src", "adb shell input tap 10 20"];
@@ -67,7 +68,39 @@ fn main() {
             bench.memory(&commands[0]),
         );
     }
+    hooks(&bench);
     operator_commands(&bench);
+}
+
+/// Undo is off, so that no checkpoint is counted. `benches/undo.rs` has its cost.
+fn hooks(bench: &Bench) {
+    std::fs::write(bench.path("no-undo.toml"), "undo.enabled = false").expect("a policy");
+    let options = |command: &mut Command| _ = command.arg("--policy").arg(bench.path("no-undo.toml"));
+    let mut init = bench.gatectl();
+    options(init.args(["init", "--agent", "claude"]).arg(bench.path("hooked")));
+    succeed(&mut init);
+
+    println!("\n| Shown to a hook | Attached by a run | Against a link's `{}` | Installed | Against that |", CALLS[0]);
+    println!("|---|---|---|---|---|");
+    for (tool, key, value) in [("Bash", "command", CALLS[0]), ("Read", "file_path", "src/main.rs")] {
+        let payload = json!({"cwd": bench.path("home/project"), "tool_name": tool, "tool_input": {key: value}});
+        std::fs::write(bench.path("payload"), payload.to_string()).expect("a payload");
+        let mut link = bench.command(bench.path("hooked/bin/git"));
+        link.args(CALLS[0].split(' ').skip(1));
+        let mut installed = bench.gatectl();
+        options(installed.args(["hook", "claude"]));
+        let mut commands = [link, bench.command(bench.path("hooked/gate-hook")), installed];
+        let times = rounds_fed(&mut commands, &bench.path("payload"), ROUNDS / 4, Clock::Cpu);
+        let [link, attached, installed] = &times[..] else { unreachable!() };
+        let micros = |times: &[f64]| median(times.iter().copied()) * 1e6;
+        println!(
+            "| `{tool}` | {:.0} µs | {:.2} | {:.0} µs | {:.2} |",
+            micros(attached),
+            ratio(attached, link),
+            micros(installed),
+            ratio(installed, link),
+        );
+    }
 }
 
 fn operator_commands(bench: &Bench) {
@@ -84,7 +117,7 @@ fn operator_commands(bench: &Bench) {
         .iter()
         .cycle()
         .take(120_000)
-        .map(|call| format!("{}\n", serde_json::json!({"argv": Vec::from_iter(call.split(' '))})));
+        .map(|call| format!("{}\n", json!({"argv": Vec::from_iter(call.split(' '))})));
     std::fs::File::create(bench.path("batch"))
         .and_then(|mut file| file.write_all(String::from_iter(lines).as_bytes()))
         .expect("a batch");

@@ -9,14 +9,16 @@ use std::sync::LazyLock;
 
 use shimgate_audit::{Link, Log, Redactor, Verifier};
 use shimgate_compile::examples::sample_setting;
-use shimgate_compile::{Builtin, Compiled, LayerFile, Sample, Setting, Source, compile};
+use shimgate_compile::{Adapter, Builtin, Compiled, LayerFile, Sample, Setting, Source, compile};
+use shimgate_control::hooks::payload::{Intent, Payload};
+use shimgate_gate::handover::Subject;
 use shimgate_engine::table::Table;
 use shimgate_engine::{Action, Call, Decision, Entrance, Layer, Level, Rulebook, judge, submitted, text};
 use shimgate_gate::{Gate, Settings, layout, snapshot};
 
 pub type Target = fn(&[u8]);
 
-pub const ALL: [(&str, Target); 8] = [
+pub const ALL: [(&str, Target); 9] = [
     ("argv", argv),
     ("shell", shell),
     ("device", device),
@@ -24,6 +26,7 @@ pub const ALL: [(&str, Target); 8] = [
     ("policy", policy),
     ("snapshot", snapshot),
     ("plan", plan),
+    ("hook", hook),
     ("log", log),
 ];
 
@@ -146,6 +149,24 @@ fn plan(bytes: &[u8]) {
                 decide_by(&book, Action::Unsplit(&command, &error), Entrance::Exec).unwrap().level,
                 Level::Deny
             ),
+        }
+    }
+}
+
+/// These adapters have every kind of key between them.
+fn hook(bytes: &[u8]) {
+    static ADAPTERS: LazyLock<[Adapter; 6]> = LazyLock::new(|| {
+        ["claude", "codex", "gemini", "cline", "cursor", "windsurf"].map(|name| Adapter::of(Table(&BUILTIN.table), name).unwrap())
+    });
+    for adapter in &*ADAPTERS {
+        match Payload::read(adapter, bytes).and_then(|payload| payload.intent("/home/a")) {
+            Ok(Some(Intent { subject: Subject::Line(line), .. })) => drop(decide(&PLAIN, Action::Shell(&line))),
+            Ok(Some(Intent { subject: Subject::Tool(tool_use), .. })) => {
+                assert_eq!(tool_use.acts().count() + 1, tool_use.words.len());
+                decide(&PLAIN, Action::Tool(&tool_use));
+            }
+            Ok(None) => {}
+            Err(error) => assert!(!error.to_string().is_empty()),
         }
     }
 }

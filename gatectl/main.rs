@@ -11,11 +11,13 @@ use std::borrow::Cow;
 use std::ffi::{CStr, OsStr};
 use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
 
 use anyhow::Result;
 use clap::Parser;
 use shimgate_control::gates::registry;
 use shimgate_engine::is_operator_verb;
+use shimgate_engine::policy::hook::PROGRAM as HOOK_PROGRAM;
 use shimgate_engine::text::{deceives, printable};
 
 use crate::commands::{
@@ -125,6 +127,9 @@ fn start(arguments: &[&CStr]) -> u8 {
     shimgate_undo::use_all_cores();
     let arguments: Vec<&OsStr> = arguments.iter().map(|argument| OsStr::from_bytes(argument.to_bytes())).collect();
     let words: Vec<_> = arguments.iter().skip(1).map(|word| word.to_string_lossy()).collect();
+    if let Some(program) = arguments.first().map(Path::new).filter(|program| program.ends_with(HOOK_PROGRAM)) {
+        hook::run_attached(program, words.first().map(Cow::to_string));
+    }
     let status = match Command::try_parse_from(&arguments) {
         Err(error) => {
             print_usage(&error, &words);

@@ -74,6 +74,15 @@ pub fn turns<C>(cases: &mut [C], count: usize, mut measure: impl FnMut(&mut C) -
 
 /// Each command's time in seconds, for each round.
 pub fn rounds(commands: &mut [Command], count: usize, clock: Clock) -> Vec<Vec<f64>> {
+    timed(commands, count, clock, |_| {})
+}
+
+/// As `rounds`, with the file `input` on each command's standard input.
+pub fn rounds_fed(commands: &mut [Command], input: &Path, count: usize, clock: Clock) -> Vec<Vec<f64>> {
+    timed(commands, count, clock, |command| _ = command.stdin(std::fs::File::open(input).expect("the input")))
+}
+
+fn timed(commands: &mut [Command], count: usize, clock: Clock, prepare: impl Fn(&mut Command)) -> Vec<Vec<f64>> {
     let started = Instant::now();
     let now = || match clock {
         Clock::Wall => started.elapsed().as_secs_f64(),
@@ -86,6 +95,7 @@ pub fn rounds(commands: &mut [Command], count: usize, clock: Clock) -> Vec<Vec<f
         }
     };
     turns(commands, count, |command| {
+        prepare(command);
         let before = now();
         succeed(command);
         now() - before

@@ -6,12 +6,13 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use serde::Deserialize;
+use serde_json::Value;
 use shimgate_compile::Builtin;
 use shimgate_control::disk::input::Lines;
 use shimgate_control::gates::registry;
 use shimgate_control::{BUILD, BUILTIN, BadInput};
 use shimgate_engine::table::Table;
-use shimgate_engine::{Action, Call, Decision, Entrance, Origin, Rulebook, text};
+use shimgate_engine::{Action, Call, Decision, Entrance, Origin, Rulebook, ToolUse, Verb, text};
 use shimgate_gate::explain::{self, shown};
 use shimgate_gate::undo::foresee;
 use shimgate_gate::{Gate, Machine, to_text};
@@ -29,7 +30,7 @@ pub struct Args {
     /// Judge shell text, with its pipes and redirections
     #[arg(long, value_name = "SHELL TEXT", allow_hyphen_values = true)]
     line: Option<OsString>,
-    /// Judge JSON Lines of {"argv":[…]} or {"line":"…"}, and print one object for each; `-` is standard input
+    /// Judge JSON Lines of {"argv":[…]}, {"line":"…"} or {"file":"…","access":"read"}, and print one object for each; `-` is standard input
     #[arg(long, value_name = "FILE")]
     batch: Option<PathBuf>,
     /// Judge by the snapshot of this gate [default: the gate that this runs in, if no gate option is given]
@@ -110,6 +111,31 @@ fn describe(out: &mut impl Write, command: &str, decision: &Decision) -> io::Res
 enum Row {
     Argv(Vec<String>),
     Line(String),
+    File(ToolUse),
+}
+
+/// What a row does to its file.
+#[derive(Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum FileAccess {
+    Read,
+    List,
+    Search,
+    Write,
+    Edit,
+    Delete,
+}
+
+impl FileAccess {
+    fn verb(self) -> Verb {
+        match self {
+            FileAccess::Read => Verb::Read,
+            FileAccess::List => Verb::List,
+            FileAccess::Search => Verb::Search,
+            FileAccess::Write | FileAccess::Edit => Verb::Write,
+            FileAccess::Delete => Verb::Delete,
+        }
+    }
 }
 
 impl Row {
@@ -119,14 +145,26 @@ impl Row {
         struct Fields {
             argv: Option<Vec<String>>,
             line: Option<String>,
+            /// Beside `argv` or `line`, these two are the caller's own keys, and may hold anything.
+            #[serde(default)]
+            file: Value,
+            #[serde(default)]
+            access: Value,
         }
         let lossless = |text: String| text::from_bytes(text.as_bytes());
         match serde_json::from_slice(json).map_err(|error| error.to_string().replace("line 1 ", ""))? {
-            Fields { argv: Some(argv), line: None } if !argv.is_empty() => {
+            Fields { argv: Some(argv), line: None, .. } if !argv.is_empty() => {
                 Ok(Row::Argv(argv.into_iter().map(lossless).collect()))
             }
-            Fields { argv: None, line: Some(line) } => Ok(Row::Line(lossless(line))),
-            _ => Err("each line needs either \"argv\", with at least one word, or \"line\"".into()),
+            Fields { argv: None, line: Some(line), .. } => Ok(Row::Line(lossless(line))),
+            Fields { argv: None, line: None, file: Value::String(file), access } if !file.is_empty() => {
+                let wrong = |_| "\"file\" needs \"access\": read, list, search, write, edit or delete";
+                let verb = FileAccess::deserialize(access).map_err(wrong)?.verb();
+                let mut tool_use = ToolUse::known(verb.name());
+                tool_use.add(verb, lossless(file));
+                Ok(Row::File(tool_use))
+            }
+            _ => Err("each line needs either \"argv\", with at least one word, or \"line\", or \"file\"".into()),
         }
     }
 
@@ -134,6 +172,7 @@ impl Row {
         match self {
             Row::Argv(argv) => Action::Exec(argv),
             Row::Line(line) => Action::Shell(line),
+            Row::File(tool_use) => Action::Tool(tool_use),
         }
     }
 }

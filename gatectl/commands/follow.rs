@@ -13,16 +13,17 @@ pub struct Args {
     gate: PathBuf,
     /// The process whose end is the end of the run
     pid: i32,
+    run: String,
 }
 
 /// Starts the follower of the gate in `dir`, for as long as this process lives.
-pub fn start(dir: &Path) -> Result<()> {
+pub fn start(dir: &Path, run: &str) -> Result<()> {
     let mut follower = Command::new(std::env::current_exe()?);
-    follower.arg("follow-path").arg(dir).arg(std::process::id().to_string());
+    follower.arg("follow-path").arg(dir).arg(std::process::id().to_string()).arg(run);
     follow::start(follower)
 }
 
 pub fn run(args: Args) -> Result<u8> {
-    follow::follow(&args.gate, args.pid)?;
+    follow::follow(&args.gate, args.pid, &args.run)?;
     Ok(exit::OK)
 }

@@ -32,7 +32,8 @@ pub struct PolicyArgs {
     /// Leave the log, its key and approvals to the `gatectl serve` on this socket
     #[arg(long, value_name = "SOCKET", conflicts_with_all = ["audit_log", "audit_key"])]
     pub server: Option<PathBuf>,
-    /// Use this agent's profile: claude, codex, gemini or opencode [default: by the program that `run` starts]
+    /// Use this agent's profile: claude, codex, gemini, copilot, qwen, opencode, pi, cline, crush, droid, aider, cursor, vscode,
+    /// goose, kiro or windsurf [default: by the program that `run` starts]
     #[arg(long, value_name = "NAME")]
     pub agent: Option<String>,
 }
@@ -128,6 +129,9 @@ pub struct EnforcementArgs {
     /// Supervise, and let the kernel refuse writes that policy does not allow
     #[arg(long, conflicts_with = "ask_here")]
     confine: bool,
+    /// Do not attach a known agent's hook, so that its file tools and MCP calls go unseen
+    #[arg(long)]
+    pub no_hook: bool,
 }
 
 impl EnforcementArgs {

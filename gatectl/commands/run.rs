@@ -2,10 +2,15 @@
 
 use std::convert::Infallible;
 use std::ffi::OsString;
+use std::io::{self, Write};
 
 use anyhow::Result;
+use shimgate_control::hooks::attach::Attachment;
+use shimgate_control::hooks::install::Installer;
+use shimgate_control::policy::changes::Change;
 use shimgate_control::runs::{Enforcement, Run, SupervisorDied};
-use shimgate_gate::{Stop, to_text};
+use shimgate_gate::{Stop, explain, to_text};
+use similar::{ChangeTag, TextDiff};
 
 use super::follow;
 use super::options::{EnforcementArgs, GateArgs};
@@ -14,6 +19,10 @@ use crate::ui::output::warn;
 /// The kernel's refusal does not name the gate, so the operator is told beforehand what it looks like.
 const CONFINED_HINT: &str = "a write outside the workspace, temp and toolchain caches fails with \"Permission denied\"; \
                              `paths.write` in the policy opens another place";
+
+const PATH_HINT: &str = "this program has no profile, so calls by absolute path, from login shells and from venvs are not \
+                         gated, nor are its own edits of files; --supervise gates every exec";
+const MOST_CHANGED_LINES: usize = 20;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -45,15 +54,56 @@ fn start(args: Args) -> Result<Infallible> {
         argv.push(std::env::var_os("SHELL").filter(|shell| !shell.is_empty()).map_or("sh".into(), to_text));
     }
     let mut warnings = Vec::new();
-    let prepared = Run::prepare(args.options.spec()?, argv, args.enforcement.asked(), &mut warnings);
+    let prepared =
+        Run::prepare(args.options.spec()?, argv, args.enforcement.asked(), !args.enforcement.no_hook, &mut warnings);
     warnings.iter().for_each(warn);
     let run = prepared?;
+    run.policy_changes.iter().try_for_each(tell_of_change)?;
     if !args.quiet {
         announce(&run)?;
     }
+    if let Some(Attachment::Undone(switch)) = &run.hook {
+        warn(format!("WARNING: {switch} switches the agent's hook off, so its file tools and MCP calls are not gated"));
+    }
     run.caveats.iter().for_each(warn);
-    follow::start(&run.gate.dir)?;
+    follow::start(&run.gate.dir, &run.id)?;
     run.start()
+}
+
+fn tell_of_change(change: &Change) -> io::Result<()> {
+    let Change { path, run, program, before, after, .. } = change;
+    let when = if change.may_be_later { "during or after" } else { "during" };
+    warn(format!(
+        "WARNING: the policy {path} changed {when} run {run} (`{program}`), and not through gatectl. \
+         If that was not you, stop and put it back"
+    ));
+    let diff = TextDiff::from_lines(before, after);
+    let lines = Vec::from_iter(diff.iter_all_changes().filter(|line| line.tag() != ChangeTag::Equal));
+    for line in lines.iter().take(MOST_CHANGED_LINES) {
+        writeln!(io::stderr(), "  {} {}", line.tag(), explain::shown(line.value().trim_end()))?;
+    }
+    if lines.len() > MOST_CHANGED_LINES {
+        writeln!(io::stderr(), "  and {} more lines", lines.len() - MOST_CHANGED_LINES)?;
+    }
+    Ok(())
+}
+
+/// Says what is not gated for want of a hook, unless the operator has chosen that or has installed one.
+fn missing_hook(run: &Run) -> Option<String> {
+    let name = &run.agent.as_ref()?.name;
+    let why = match &run.hook {
+        None => {
+            return Some(format!(
+                "{name} has no hook, so its own edits of files are not judged; --confine bounds them"
+            ));
+        }
+        Some(Attachment::OutOfReach) => format!("the command does not show where {name}'s arguments go"),
+        Some(Attachment::NoWay) => format!("{name} takes no hook for one run"),
+        Some(_) => return None,
+    };
+    let is_installed = Installer::of(name, &run.spec.policy_spec)?.find().is_some();
+    (!is_installed)
+        .then(|| format!("{why}, so its file tools are not gated; `gatectl hook {name} --install` mends that"))
 }
 
 fn announce(run: &Run) -> Result<()> {
@@ -65,10 +115,12 @@ fn announce(run: &Run) -> Result<()> {
     };
     let observing = if policy.observe.is_some() { ", observe-only" } else { "" };
     let profile = run.agent.as_ref().map(|agent| format!(", profile {}", agent.name)).unwrap_or_default();
+    let hook = if run.hook == Some(Attachment::Attached) { " with its hook" } else { "" };
     let log = run.spec.policy_spec.log_place();
-    warn(format!("gating at {enforcement}, preset {}{observing}{profile}, log {log}", policy.preset.name));
+    warn(format!("gating at {enforcement}, preset {}{observing}{profile}{hook}, log {log}", policy.preset.name));
+    missing_hook(run).iter().for_each(warn);
     let note = match run.enforcement {
-        Enforcement::Path => run.agent.as_ref().and_then(|agent| agent.path_note.as_deref()),
+        Enforcement::Path => run.agent.as_ref().map_or(Some(PATH_HINT), |agent| agent.path_note.as_deref()),
         Enforcement::Supervised => None,
         Enforcement::Confined => Some(CONFINED_HINT),
     };

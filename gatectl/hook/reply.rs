@@ -11,26 +11,27 @@ use shimgate_gate::Stop;
 use super::transcript::Transcript;
 use crate::ui::exit;
 
-/// The agents allow a hook a minute, unless their settings give it more.
-const DEADLINE: Duration = Duration::from_secs(50);
-/// A wait for approval ends this long after the start, which leaves time to log the call and to explain it.
-const END_OF_WAIT: Duration = Duration::from_secs(45);
+/// The hook denies this long before the agent's time for it is up, or a third of that time before if that is less.
+const MARGIN: Duration = Duration::from_secs(10);
+/// A wait for approval ends this long before that, which leaves time to log the call and to explain it.
+const AFTER_WAIT: Duration = Duration::from_secs(5);
 const TICK: Duration = Duration::from_millis(250);
 /// Each agent takes this status as a denial, with standard error as the reason.
 const BLOCKING_STATUS: u8 = 2;
 
 pub struct Reply {
-    /// The agent's form of a denial, with `"REASON"` for the message.
-    template: String,
+    forms: shimgate_compile::Reply,
+    deadline: Duration,
     started: Instant,
     /// The thread that takes this lock ends the process while it holds it, so no second reply can follow.
     turn: Mutex<()>,
 }
 
 impl Reply {
-    /// From here on a panic is a denial.
-    pub fn begin(template: &str) -> &'static Reply {
-        let reply = Reply { template: template.to_owned(), started: Instant::now(), turn: Mutex::new(()) };
+    /// The agent gives the hook `time`. From here on a panic is a denial.
+    pub fn begin(forms: shimgate_compile::Reply, time: Duration) -> &'static Reply {
+        let deadline = time - MARGIN.min(time / 3);
+        let reply = Reply { forms, deadline, started: Instant::now(), turn: Mutex::new(()) };
         let reply: &'static Reply = Box::leak(Box::new(reply));
         std::panic::set_hook(Box::new(|panic| reply.fail(format!("the gate has a bug: {panic}"))));
         reply
@@ -42,13 +43,13 @@ impl Reply {
         // The new thread inherits a full mask, so that the main one can still hold signals back while it waits.
         let mask = SigSet::all().thread_swap_mask(SigmaskHow::SIG_SETMASK)?;
         let thread = std::thread::Builder::new().spawn(move || {
-            while self.started.elapsed() < DEADLINE {
+            while self.started.elapsed() < self.deadline {
                 std::thread::sleep(TICK);
             }
             let stop = Stop::failure(format!(
                 "the gate had no answer after {} seconds. If a request is named above, ask the user to watch for it \
                  with `gatectl watch`, then retry this command unchanged; otherwise try a shorter command",
-                DEADLINE.as_secs()
+                self.deadline.as_secs()
             ));
             self.deny(&(transcript.read() + &stop.text()))
         });
@@ -57,7 +58,7 @@ impl Reply {
     }
 
     pub fn time_to_wait(&self) -> Duration {
-        END_OF_WAIT.saturating_sub(self.started.elapsed())
+        self.deadline.saturating_sub(AFTER_WAIT + self.started.elapsed())
     }
 
     /// An allowed command gets no output, so that the agent's own checks still apply.
@@ -72,10 +73,20 @@ impl Reply {
 
     /// `reason` must not be blank, since Codex takes that for no denial.
     pub fn deny(&self, reason: &str) -> ! {
-        let line = self.template.replace("\"REASON\"", &json!(reason.trim_end()).to_string()) + "\n";
+        self.give(self.forms.deny.as_deref(), reason)
+    }
+
+    /// Has the agent ask its own user.
+    pub fn ask(&self, reason: &str) -> ! {
+        self.give(self.forms.ask.as_deref(), reason)
+    }
+
+    /// With no `form`, or if that cannot be written, it denies by its status.
+    fn give(&self, form: Option<&str>, reason: &str) -> ! {
+        let line = form.map(|form| form.replace("\"REASON\"", &json!(reason.trim_end()).to_string()) + "\n");
         let _turn = self.turn.lock().unwrap_or_else(PoisonError::into_inner);
         let mut out = io::stdout();
-        if out.write_all(line.as_bytes()).and_then(|()| out.flush()).is_err() {
+        if line.is_none_or(|line| out.write_all(line.as_bytes()).and_then(|()| out.flush()).is_err()) {
             let _ = io::stderr().write_all(reason.as_bytes());
             std::process::exit(BLOCKING_STATUS.into())
         }

@@ -118,7 +118,7 @@ fn cells(record: &Record) -> [String; COLUMNS.len()] {
 pub fn line(record: &Record, zone: &TimeZone) -> String {
     let style = match record.fate() {
         Fate::Stopped => AnsiColor::Red.on_default(),
-        Fate::Approved => AnsiColor::Yellow.on_default(),
+        Fate::Approved | Fate::Referred => AnsiColor::Yellow.on_default(),
         Fate::Ran => Style::new(),
         Fate::NoCall => Style::new().dimmed(),
     };

@@ -24,7 +24,6 @@ fn a_hook_judges_the_whole_line_and_fails_closed() {
             |options: &str, input: &str| sandbox.gatectl(&format!("hook {agent} {options}")).feed(input.as_bytes());
         let judge = |command: &str| hook("", &payload(&sandbox, tool, command));
         assert_eq!(judge("git status | grep x > out.txt").ok().out, "");
-        assert_eq!(hook("", &payload(&sandbox, "Read", "")).ok().out, "");
         for (command, rule) in [
             ("ls | /usr/bin/git reset --hard", "discard"),
             ("echo x >> ~/.bashrc", "write.outside"),
@@ -90,7 +89,7 @@ fn the_config_is_printed_and_only_merged_when_asked() {
     sandbox.write(&file, "{ // mine\n}");
     sandbox.gatectl("hook claude --install").run().exits(3).says("was not changed");
     assert_eq!(sandbox.read(&file), "{ // mine\n}");
-    sandbox.gatectl("hook opencode").run().exits(5);
+    sandbox.gatectl("hook aider").run().exits(5);
     sandbox.gatectl("hook cluade").run().exits(5).says("the nearest is `claude`");
 }
 

@@ -2,10 +2,13 @@
 //!
 //! A destructive command or a forbidden address only ever goes to `gatectl check` or to a recording stand-in.
 
+mod adapters;
 mod agent_daemons;
 mod agent_moves;
+mod agent_tools;
 mod agents;
 mod approval;
+mod attached;
 mod audit;
 mod cases;
 mod catalog;

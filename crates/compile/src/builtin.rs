@@ -131,6 +131,7 @@ impl Builtin {
             files(&policies.join("presets"))?.iter().map(|file| preset(file, &risk)).collect::<Result<Vec<_>, _>>()?;
         table.insert(PRESETS, &presets);
         table.insert(agents::KEY, &agents::read(&policies.join("agents"))?);
+        agents::adapter::add_to(&mut table, policies)?;
         crate::setup::add_to(&mut table, policies)?;
 
         let mut examples = Vec::new();

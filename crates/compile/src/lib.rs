@@ -11,7 +11,9 @@ mod sample;
 mod setup;
 mod source;
 
-pub use agents::{Agent, Daemon, Elsewhere, Hook, Moves, NewPlace};
+pub use agents::adapter::{Adapter, Payload, Reply, Tool};
+pub use agents::placing::{Attach, Install, Settings, Switch, Template};
+pub use agents::{Agent, Daemon, Elsewhere, Moves, NewPlace};
 pub use builtin::{Builtin, preset_names, tool_caches, tool_names};
 pub use catalog::examples;
 pub use policy::{Compiled, LayerFile, Origin, Setting, compile, json_schema};

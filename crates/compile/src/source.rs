@@ -17,7 +17,7 @@ pub struct Error {
     pub message: String,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Hash)]
 pub struct Source {
     pub name: String,
     pub text: String,

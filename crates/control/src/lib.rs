@@ -6,6 +6,7 @@ pub mod agents;
 pub mod disk;
 pub mod gates;
 pub mod health;
+pub mod hooks;
 pub mod logs;
 pub mod policy;
 pub mod requests;

@@ -25,8 +25,8 @@ pub use analysis::credentials::{Credentials, credentials};
 pub use analysis::device_command;
 pub use model::{
     Access, Action, Call, Cause, Circumstance, Decision, DeviceCommand, DeviceView, Effect, EffectView, Entrance,
-    Finding, JudgedFinding, Layer, Level, Loss, Mark, Marks, Origin, Outlook, Reason, Routine, Stake, Target, Threat,
-    Victim, WhichFiles, WhichRefs,
+    Finding, JudgedFinding, Layer, Level, Loss, MCP_PREFIX, Mark, Marks, Origin, Outlook, Reason, Routine, Stake,
+    Target, Threat, ToolUse, Usage, Verb, Victim, WhichFiles, WhichRefs,
 };
 pub use policy::floor::{CANARY, is_operator_verb};
 pub use policy::judge::judge;

@@ -51,7 +51,7 @@ pub fn lexical(path: &str) -> String {
 }
 
 /// Whether one of the space-separated `patterns` matches `text`.
-pub(crate) fn is_listed(patterns: &str, text: &str) -> bool {
+pub fn is_listed(patterns: &str, text: &str) -> bool {
     patterns.split_ascii_whitespace().any(|own| pattern::matches(own, text))
 }
 

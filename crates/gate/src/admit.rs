@@ -35,20 +35,19 @@ pub struct Verdict<T = Receipt> {
     pub result: Result<T, Stop>,
 }
 
-/// An operator's yes to a call. It also covers the same command when a wrapper of the tool's name passes it on, if no
+/// A person's yes to a call. It also covers the same command when a wrapper of the tool's name passes it on, if no
 /// more is then at stake.
 #[derive(Clone)]
 pub struct Approval {
-    request: String,
-    by: String,
+    state: RequestState,
     serial: Option<String>,
     stakes: Vec<Stake>,
 }
 
 impl Approval {
     fn of(state: RequestState, decision: &Decision) -> Option<Approval> {
-        let RequestState::Granted { id, by } = state else { return None };
-        Some(Approval { request: id, by, serial: decision.serial.clone(), stakes: decision.stakes().collect() })
+        state.approver()?;
+        Some(Approval { state, serial: decision.serial.clone(), stakes: decision.stakes().collect() })
     }
 
     fn covers(&self, decision: &Decision) -> bool {
@@ -66,7 +65,13 @@ pub fn admit(
 ) -> Result<Verdict, Stop> {
     let provenance = caller.provenance();
     let decide = |call| judge(book, caller.world(), call).map_err(|damage| Stop::failure(gate.damaged(damage)));
-    let mut call = Call { origin: provenance.origin, is_vouched_for: provenance.is_vouched_for, ..attempt.call };
+    let mut call = Call {
+        origin: provenance.origin,
+        is_origin_known: !matches!(provenance.belonging, Belonging::Untracked),
+        is_restart: provenance.is_restart,
+        is_vouched_for: provenance.is_vouched_for,
+        ..attempt.call
+    };
     let mut decision = decide(call)?;
     let lineage = lineage(gate, book, caller, &decision);
     if let Some(Lineage { origin: Origin::Program, is_vouched_for, .. }) = lineage {
@@ -105,7 +110,7 @@ pub fn ask_ahead(gate: &Gate, book: &Rulebook, caller: &dyn Caller, call: Call, 
             Err(stop) => return RequestState::Failed(stop.to_string()),
         };
     let ask = Ask { is_trial: true, ..approval::ask(gate, book, call, &admission.draft(decision)) };
-    approval::obtain(gate, backend, caller, ask)
+    approval::obtain(gate, backend, caller, call.entrance, ask)
 }
 
 /// One call on its way from its decision to its record.
@@ -150,15 +155,17 @@ impl<'a> Admission<'a> {
     fn obtain_approval(&self, decision: &Decision) -> RequestState {
         let Admission { gate, book, backend, caller, .. } = *self;
         match caller.earlier_approval() {
-            Some(earlier) if earlier.covers(decision) => {
-                RequestState::Granted { id: earlier.request.clone(), by: earlier.by.clone() }
+            Some(earlier) if earlier.covers(decision) => earlier.state.clone(),
+            _ => {
+                let call = self.attempt.call;
+                approval::obtain(
+                    gate,
+                    backend,
+                    caller,
+                    call.entrance,
+                    approval::ask(gate, book, call, &self.draft(decision)),
+                )
             }
-            _ => approval::obtain(
-                gate,
-                backend,
-                caller,
-                approval::ask(gate, book, self.attempt.call, &self.draft(decision)),
-            ),
         }
     }
 
@@ -192,7 +199,7 @@ impl<'a> Admission<'a> {
         let decision = assess(&mut survey)?;
         let is_loss_known = survey.falls_short();
         let state = self.seek_approval(&decision);
-        let goes_on = decision.level != Level::Deny && state.as_ref().is_none_or(|state| state.approver().is_some());
+        let goes_on = decision.level != Level::Deny && state.as_ref().is_none_or(RequestState::may_run);
         let (Some(command), true) = (command, goes_on) else { return self.conclude(decision, state, Ok(None)) };
         if state.is_some() {
             // Files may have changed during the wait.
@@ -278,6 +285,7 @@ impl<'a> Admission<'a> {
         let real = self.attempt.real.and_then(|real| real.as_ref().ok());
         Draft {
             argv: &self.argv,
+            tool: if let Action::Tool(tool_use) = self.attempt.call.action { Some(&tool_use.usage) } else { None },
             cwd: self.attempt.call.cwd,
             decision,
             credentials: &self.credentials,
@@ -299,6 +307,7 @@ impl<'a> Admission<'a> {
 fn words(action: Action<'_>) -> Cow<'_, [String]> {
     match action {
         Action::Exec(argv) => argv.into(),
+        Action::Tool(tool_use) => tool_use.words.as_slice().into(),
         Action::Shell(line) => ["sh", "-c", line].map(str::to_owned).to_vec().into(),
         Action::Unsplit(string, _) | Action::File(string, _) => vec![string.to_owned()].into(),
     }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use nix::sys::signal::{SigSet, Signal};
 use shimgate_engine::World;
 
-use crate::approval::{Answer, Request};
+use crate::approval::{Answer, Ask, Referral, Request};
 use crate::undo::Provenance;
 use crate::{Approval, Machine, layout, sys};
 
@@ -57,6 +57,16 @@ pub trait Caller {
 
     fn patience(&self, by_policy: Duration) -> Patience {
         Patience { time: by_policy, waits_unwatched: false }
+    }
+
+    /// Whether the agent will put an `action` to its own user. If so, `referral` covers what the command then runs.
+    fn refers(&self, _referral: Referral) -> bool {
+        false
+    }
+
+    /// Whether the call is a part of the command that was last referred.
+    fn was_referred(&self, _: &Ask) -> bool {
+        false
     }
 
     /// Asks a person at the caller's end, for as long as `is_open` holds. Gives the answer and how it was given.

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use shimgate_audit::Redactor;
-use shimgate_engine::{Credentials, Decision, EffectView, Entrance, Level, Origin};
+use shimgate_engine::{Credentials, Decision, EffectView, Entrance, Level, Origin, Usage};
 
 use crate::TextRef;
 use crate::approval::RequestState;
@@ -11,6 +11,7 @@ use crate::event::{Call, CallEffect, Outcome};
 
 pub(crate) struct Draft<'d> {
     pub argv: &'d [String],
+    pub tool: Option<&'d Usage>,
     pub cwd: Option<&'d str>,
     pub decision: &'d Decision,
     pub credentials: &'d Credentials,
@@ -44,6 +45,7 @@ impl<'d> Draft<'d> {
         };
         Call {
             argv: self.argv.iter().map(|word| redacted(word)).collect(),
+            tool: self.tool.cloned(),
             cwd: self.cwd.map(TextRef::from),
             decision: decision.level.decision().into(),
             confirm: decision.level.confirm().into(),

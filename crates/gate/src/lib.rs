@@ -34,6 +34,6 @@ pub use exec::{Admitted, Launch, Variables};
 pub use machine::Machine;
 pub use real::{Error as RealError, Real, find_real};
 pub use shimgate_engine::text::{to_path, to_text};
-pub use snapshot::{Gate, LogPlace, Settings};
+pub use snapshot::{Gate, Habits, LogPlace, Settings};
 pub use stop::Stop;
 pub use stored::{Text, TextRef};

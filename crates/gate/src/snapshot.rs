@@ -46,12 +46,21 @@ pub struct Settings {
     pub asks_here: bool,
     /// Whether a supervisor may be there to admit calls.
     pub is_supervised: bool,
-    /// Whether it has an agent's profile.
-    pub has_agent: bool,
-    /// The shell builtin in which that agent wraps the model's commands.
-    pub wrapper: Option<String>,
+    /// It is there if the gate has an agent's profile.
+    pub agent: Option<Habits>,
     /// The account that made the gate. The shim looks up no names.
     pub owner: (u32, String),
+}
+
+/// How an agent runs the model's commands.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Habits {
+    /// The shell builtin in which it wraps them.
+    pub wrapper: Option<String>,
+    /// The seconds for which it waits for one, before it goes on without it.
+    pub patience: Option<u32>,
+    /// It cannot be interrupted until a command's first program has started.
+    pub freezes: bool,
 }
 
 /// A log and how to write it, without the key itself.

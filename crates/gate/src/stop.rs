@@ -16,6 +16,8 @@ pub struct Stop {
 
 impl Stop {
     pub const NEEDS_APPROVAL: u8 = 75;
+    /// Only a hook gets this. The call may run if the agent's user says so.
+    pub const REFERRED: u8 = 76;
     pub const TIMED_OUT: u8 = 124;
     pub const GATE_FAILED: u8 = 125;
     pub const DENIED: u8 = 126;

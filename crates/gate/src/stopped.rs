@@ -29,6 +29,7 @@ pub(crate) fn why_stopped(
     let explained = |heading: &str, advice: &str| {
         let command = match action {
             Action::Exec(argv) => explain::command(argv),
+            Action::Tool(tool_use) => explain::command(&tool_use.words),
             Action::Shell(text) | Action::Unsplit(text, _) | Action::File(text, _) => explain::shown(text),
         };
         format!("{heading}: {command}\n{}Nothing ran. {advice}\n", explain::reasons(draft.decision))
@@ -47,7 +48,7 @@ pub(crate) fn why_stopped(
                 real::Error::Loop(_) => (Outcome::Loop, Stop::GATE_FAILED, message),
             }
         }
-        (_, None | Some(RequestState::Granted { .. })) => return None,
+        (_, None | Some(RequestState::Granted { .. } | RequestState::Confirmed)) => return None,
         (_, Some(RequestState::Rejected { by, note, .. })) => {
             let advice =
                 if note.is_empty() { no_way_around.into() } else { format!("Their note: {}", explain::shown(note)) };
@@ -59,6 +60,9 @@ pub(crate) fn why_stopped(
                 "Ask the user to run `{approve}` in a terminal of their own, then retry this command unchanged."
             );
             (Outcome::Unapproved, Stop::NEEDS_APPROVAL, explained(heading, &advice))
+        }
+        (_, Some(RequestState::Referred)) => {
+            (Outcome::Referred, Stop::REFERRED, format!("{heading}\n{}", explain::reasons(draft.decision)))
         }
         (_, Some(RequestState::Abandoned { .. })) => {
             (Outcome::Interrupted, Stop::NEEDS_APPROVAL, "nothing ran: the wait for approval was interrupted\n".into())

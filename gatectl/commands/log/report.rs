@@ -60,7 +60,7 @@ impl Row {
                 Fate::Ran => "ran",
                 Fate::Approved => "approved",
                 Fate::Stopped => "stopped",
-                Fate::NoCall => "event",
+                Fate::Referred | Fate::NoCall => "event",
             },
             verb: shown(&record.verb()),
             tool: shown(columns.tool()),

@@ -87,7 +87,7 @@ fn write_template(args: InitArgs) -> Result<u8> {
         write!(io::stdout(), "{text}")?;
         return Ok(exit::OK);
     }
-    policy::create(&path, &text)?;
+    policy::create(&policy_spec.homes, &path, &text)?;
     say(format!("wrote {}", path.display()))?;
     Ok(exit::OK)
 }

@@ -1,7 +1,9 @@
 //! Profiles of coding agents, from `policies/agents/`: an `[agent]` table, and the rest a layer of policy.
 
+pub(crate) mod adapter;
 mod elsewhere;
 mod moves;
+pub(crate) mod placing;
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -50,50 +52,40 @@ pub struct Agent {
     pub housekeeping: Vec<String>,
     /// The shell builtin whose last argument is the model's command, if it wraps that in text of its own.
     pub wrapper: Option<String>,
+    /// The seconds for which it waits for a command, before it goes on without it.
+    pub patience: Option<u32>,
+    /// It cannot be interrupted until a command's first program has started.
+    #[serde(default)]
+    pub freezes: bool,
     /// The operator is told this when only calls by name are gated.
     pub path_note: Option<String>,
     /// The operator is told this under `--confine`.
     pub confine_note: Option<String>,
-    pub hook: Option<Hook>,
+    /// What is known of it comes from its documents or its source, and has not been tried.
+    #[serde(default)]
+    pub is_untried: bool,
     #[serde(default)]
     policy: String,
 }
 
-#[derive(Clone, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Hook {
-    pub config: String,
-    /// Whether the agent reads comments in that file.
-    #[serde(default)]
-    pub has_comments: bool,
-    pub event: String,
-    /// The events that say that a command has ended.
-    #[serde(default)]
-    pub end_events: Vec<String>,
-    pub tool: String,
-    /// Keys of the tool's input that may name the command's directory.
-    #[serde(default)]
-    pub directory: Vec<String>,
-    /// The variable that names the directory that the agent was started in. Without one, the hook starts there.
-    pub project: Option<String>,
-    /// The timeout is in the agent's own unit.
-    pub timeout: u32,
-    /// The reply that blocks a command, with `"REASON"` for the message.
-    pub deny: String,
-    pub note: Option<String>,
+fn stem(file: &Source) -> String {
+    Path::new(&file.name).file_stem().unwrap_or_default().to_string_lossy().into_owned()
 }
 
 pub(crate) fn read(directory: &Path) -> Result<Vec<Agent>, Error> {
     #[derive(Deserialize)]
     struct Profile {
-        agent: Agent,
+        agent: toml::Table,
         #[serde(flatten)]
         policy: toml::Table,
     }
     let one = |file: &Source| {
-        let Profile { agent, policy } = file.parse()?;
-        let name = Path::new(&file.name).file_stem().unwrap_or_default().to_string_lossy().into_owned();
-        Ok(Agent { name, policy: policy.to_string(), ..agent })
+        let Profile { mut agent, policy } = file.parse()?;
+        // The profiles of release 0.1.0 hold their hooks, which are no part of a trial catalog.
+        agent.remove("hook");
+        let failed = |error: toml::de::Error| Error { place: file.name.clone(), message: error.to_string() };
+        let agent: Agent = agent.try_into().map_err(failed)?;
+        Ok(Agent { name: stem(file), policy: policy.to_string(), ..agent })
     };
     crate::builtin::files(directory)?.iter().map(one).collect()
 }
@@ -128,6 +120,14 @@ impl Agent {
         Agent::all(catalog).into_iter().find(|agent| agent.is_called(program))
     }
 
+    /// Where its own arguments start in `argv`, which may start it through a launcher or a wrapper.
+    pub fn arguments_at(&self, catalog: Table, argv: &[String]) -> Option<usize> {
+        let started = program_at(catalog, argv).filter(|&at| self.is_called(&argv[at]));
+        let is_text = |at: usize| at > 0 && argv[at - 1].starts_with('-') && argv[at - 1].ends_with('c');
+        let wrapped = || (0..argv.len()).find(|&at| self.is_called(&argv[at])).filter(|&at| !(0..=at).any(is_text));
+        started.or_else(wrapped).map(|at| at + 1)
+    }
+
     /// The argument of `argv`, which starts this agent, that would have its commands run outside its run.
     pub fn sent_elsewhere_by(&self, catalog: Table, argv: &[String]) -> Option<(&str, &Elsewhere)> {
         let given = &argv[program_at(catalog, argv)? + 1..];
@@ -145,9 +145,9 @@ impl Agent {
             return self;
         }
         let lists = [&mut self.state, &mut self.scratch, &mut self.credentials].into_iter().flatten();
-        let config = self.hook.iter_mut().map(|hook| &mut hook.config);
+
         let pid_file = self.daemon.iter_mut().map(|daemon| &mut daemon.pid_file);
-        for path in lists.chain(config).chain(pid_file) {
+        for path in lists.chain(pid_file) {
             if let Some(moved) = moves.path(path) {
                 *path = moved;
             }

@@ -34,6 +34,7 @@ pub fn compile(file: &Source, rule: &RuleSource, places: &Places) -> Result<Cond
         directories: rule.directory.value.0.iter().map(directory).collect(),
         is_exact: rule.exact,
         backed_up: rule.backed_up,
+        housekeeping: rule.housekeeping,
         routine: rule.routine.as_ref().map(routine).transpose()?,
         uids: ids(&rule.user, &rule.uid.0, "user", |name| Some(User::from_name(name).ok()??.uid.as_raw()))?,
         gids: ids(&rule.group, &rule.gid.0, "group", |name| Some(Group::from_name(name).ok()??.gid.as_raw()))?,

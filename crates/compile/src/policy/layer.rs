@@ -80,6 +80,8 @@ pub(crate) struct RuleSource {
     pub backed_up: Option<bool>,
     /// Only for this kind of everyday call: topic-push, proposal, comment or plain-fetch.
     pub routine: Option<At<String>>,
+    /// Only for, or never for, what an agent starts for itself. It holds wherever the gate cannot tell.
+    pub housekeeping: Option<bool>,
     /// Only for these accounts.
     pub user: Texts,
     /// Only for these user ids.
@@ -172,6 +174,8 @@ pub(crate) struct Approval {
     pub notify: Option<Texts>,
     /// Let the user of an MCP client confirm an `action` there.
     pub elicit: Option<At<bool>>,
+    /// Leave an `action` that an agent's hook sees to the agent's own permission prompt, where it has one.
+    pub in_agent: Option<At<bool>>,
 }
 
 #[derive(Debug, Default, Deserialize, JsonSchema)]

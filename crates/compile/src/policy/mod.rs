@@ -28,7 +28,7 @@ const DEFAULT_UNDO_SIZE: u64 = 2 << 30;
 const DEFAULT_UNDO_DAYS: u32 = 14;
 const DEFAULT_UNDO_FILE: u64 = 32 << 20;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Hash)]
 pub struct LayerFile {
     pub layer: Layer,
     pub source: Source,
@@ -37,7 +37,7 @@ pub struct LayerFile {
 }
 
 /// All that a policy is compiled from, beside the built-in data. Paths are absolute.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Hash)]
 pub struct Setting {
     /// From the command line, which wins over any layer's choice.
     pub preset: Option<String>,
@@ -178,10 +178,11 @@ pub fn compile(catalog: Table, setting: &Setting, world: &dyn World) -> Result<C
     Ok(Compiled { table: table.finish(), origins, handling })
 }
 
-/// An agent that is started through a link must still find its files, and still be kept off its daemon.
+/// An agent that is started through a link must still find its files and its hook, and still be kept off its daemon.
 fn kept_variables(catalog: Table, defaults: &Defaults) -> String {
     let mut kept = defaults.kept_variables.clone();
-    for variable in Agent::all(catalog).iter().flat_map(Agent::variables) {
+    let of_hooks = crate::agents::adapter::variables(catalog);
+    for variable in Agent::all(catalog).iter().flat_map(Agent::variables).chain(&of_hooks) {
         if !kept.split_whitespace().any(|name| name == variable) {
             kept = format!("{} {variable}", kept.trim_end());
         }

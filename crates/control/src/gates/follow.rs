@@ -1,15 +1,18 @@
-//! The follower is a process that links the tools that are installed while a run lasts.
+//! The follower is a process that links the tools that are installed while a run lasts, and notes the run's end.
 
+use std::os::fd::{AsFd, OwnedFd};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result};
+use nix::poll::{PollFd, PollFlags, poll};
 use nix::sys::signal::kill;
 use nix::unistd::Pid;
 use shimgate_gate::{sys, to_path};
 
 use super::links::{Stale, update};
 use super::unused;
+use crate::policy::changes;
 use crate::spec::GateSpec;
 
 /// How often the follower looks for the end of the run, and for directories that did not exist before.
@@ -23,18 +26,46 @@ pub fn start(mut follower: Command) -> Result<()> {
 }
 
 /// Keeps the links of the gate in `dir` up to date until the process `pid` ends.
-pub fn follow(dir: &Path, pid: i32) -> Result<()> {
+pub fn follow(dir: &Path, pid: i32, run: &str) -> Result<()> {
     unused::keep(dir)?;
     let spec = GateSpec::read(dir)?;
     let mut watch = Watch::new(spec.real_path.iter().map(|directory| to_path(directory)).collect());
     // This links whatever was installed before the watch began.
     update(&spec, dir, Stale::Keep)?;
-    while kill(Pid::from_raw(pid), None).is_ok() {
-        if watch.wait() {
+    let end = End::of(pid);
+    while !end.has_come() {
+        if watch.wait(&end) {
             update(&spec, dir, Stale::Keep)?;
         }
     }
-    Ok(())
+    changes::end_run(&spec.policy_spec.homes, run)
+}
+
+/// The end of a process, which is noticed at once where the kernel reports it.
+struct End {
+    pid: i32,
+    descriptor: Option<OwnedFd>,
+}
+
+impl End {
+    fn of(pid: i32) -> End {
+        #[cfg(target_os = "linux")]
+        let descriptor = sys::seccomp::open_process(pid as u32).ok();
+        #[cfg(not(target_os = "linux"))]
+        let descriptor = None;
+        End { pid, descriptor }
+    }
+
+    fn poll(&self) -> Option<PollFd<'_>> {
+        self.descriptor.as_ref().map(|descriptor| PollFd::new(descriptor.as_fd(), PollFlags::POLLIN))
+    }
+
+    fn has_come(&self) -> bool {
+        match self.poll() {
+            Some(ending) => poll(&mut [ending], 0u8) == Ok(1),
+            None => kill(Pid::from_raw(self.pid), None).is_err(),
+        }
+    }
 }
 
 /// Notices changes in directories: at once where the kernel reports them, and otherwise by their times.
@@ -58,14 +89,15 @@ impl Watch {
     }
 
     /// Waits for up to one tick, and says whether something changed.
-    fn wait(&mut self) -> bool {
+    fn wait(&mut self, end: &End) -> bool {
+        let mut waits = Vec::from_iter(end.poll());
         #[cfg(target_os = "linux")]
         if let Some(events) = &self.events {
-            use nix::poll::{PollFd, PollFlags, poll};
-            let _ = poll(&mut [PollFd::new(std::os::fd::AsFd::as_fd(events), PollFlags::POLLIN)], TICK_MILLISECONDS);
+            waits.push(PollFd::new(events.as_fd(), PollFlags::POLLIN));
+            let _ = poll(&mut waits, TICK_MILLISECONDS);
             return events.read_events().is_ok() | self.look();
         }
-        std::thread::sleep(std::time::Duration::from_millis(TICK_MILLISECONDS.into()));
+        let _ = poll(&mut waits, TICK_MILLISECONDS);
         self.look()
     }
 

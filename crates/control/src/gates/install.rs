@@ -1,6 +1,7 @@
 //! Making gates on disk.
 
 use std::fs::{self, File};
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::Write;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -9,15 +10,28 @@ use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, ensure};
 use nix::unistd::Uid;
+use serde::{Deserialize, Serialize};
 use shimgate_audit::{Lock, Log, private};
-use shimgate_compile::Compiled;
+use shimgate_compile::{Agent, Compiled, Setting};
 use shimgate_engine::table::Table;
-use shimgate_gate::{Gate, LogPlace, Settings, layout, snapshot, to_path, to_text};
+use shimgate_gate::{Gate, Habits, LogPlace, Machine, Settings, layout, snapshot, to_path, to_text};
 
 use super::{account_name, links, sdk, short_hash, unused};
 use crate::disk::files;
+use crate::hooks::attach;
 use crate::spec::{GateSpec, SPEC_FILE, untrusted_warning};
 use crate::{BUILD, BUILTIN};
+
+/// It holds a [`Made`], and its time is when the gate was last brought up to date.
+const MADE_FILE: &str = "made.json";
+/// A policy also rests on links and accounts, which no fingerprint holds. So it is compiled again after this long.
+const RECENT: Duration = Duration::from_secs(60);
+
+#[derive(Serialize, Deserialize)]
+struct Made {
+    from: u64,
+    warning: Option<String>,
+}
 
 /// A gate that has just been made or brought up to date.
 pub struct Opened {
@@ -37,8 +51,11 @@ impl GateSpec {
         let dir = &files::real(dir)?;
         let bin = dir.join(layout::BIN);
         self.real_path.retain(|directory| to_path(directory).canonicalize().ok().as_ref() != Some(&bin));
-        let compiled = self.policy_spec.compile(BUILTIN, Some(&to_text(dir)))?;
-        let settings = self.settings(dir, &compiled);
+        let setting = self.policy_spec.setting_now(Some(&to_text(dir)))?;
+        let fingerprint = fingerprint(&setting);
+        let compiled = shimgate_compile::compile(BUILTIN, &setting, &Machine)?;
+        let agent = self.policy_spec.agent()?;
+        let settings = self.settings(dir, &compiled, agent.as_ref());
         if settings.server.is_none() {
             prepare_log(&settings.log)?;
         }
@@ -61,12 +78,17 @@ impl GateSpec {
             files::commit(shim, &dir.join(layout::SHIM))?;
         }
 
+        if agent.is_some() {
+            attach::link(dir)?;
+        }
         links::update(self, dir, links::Stale::Remove)?;
         sdk::mirror(self.android_sdk.as_deref(), dir)?;
+        let made = Made { from: fingerprint, warning: untrusted_warning(&compiled) };
+        files::replace(&dir.join(MADE_FILE), &serde_json::to_vec(&made)?, snapshot::MODE)?;
         Ok(compiled)
     }
 
-    fn settings(&self, dir: &Path, compiled: &Compiled) -> Settings {
+    fn settings(&self, dir: &Path, compiled: &Compiled, agent: Option<&Agent>) -> Settings {
         let uid = Uid::current().as_raw();
         Settings {
             dir: to_text(dir),
@@ -83,10 +105,29 @@ impl GateSpec {
             handling: compiled.handling.clone(),
             asks_here: self.asks_here,
             is_supervised: self.is_supervised,
-            has_agent: self.policy_spec.agent.is_some(),
-            wrapper: self.policy_spec.agent().ok().flatten().and_then(|agent| agent.wrapper),
+            agent: agent.map(|agent| Habits {
+                wrapper: agent.wrapper.clone(),
+                patience: agent.patience,
+                freezes: agent.freezes,
+            }),
             owner: (uid, account_name(uid)),
         }
+    }
+
+    /// Opens the shared gate without making it again, if it has just been made from the same policy files. That is for a
+    /// hook, which comes often, and needs no links.
+    pub fn open_recent(&mut self) -> Result<Opened> {
+        let dir = files::real(&self.shared_dir()?)?;
+        let file = dir.join(MADE_FILE);
+        let age = file.metadata().and_then(|metadata| metadata.modified()).ok().and_then(|time| time.elapsed().ok());
+        if age.is_some_and(|age| age < RECENT)
+            && let Some(made) = fs::read(file).ok().and_then(|bytes| serde_json::from_slice::<Made>(&bytes).ok())
+            && made.from == fingerprint(&self.policy_spec.setting_now(Some(&to_text(&dir)))?)
+            && let Ok(gate) = Gate::open(&dir, BUILD)
+        {
+            return Ok(Opened { gate, warning: made.warning });
+        }
+        self.open_shared()
     }
 
     /// Makes the gate that every run with this spec shares, and opens it.
@@ -95,6 +136,12 @@ impl GateSpec {
         let compiled = self.install(&dir)?;
         Ok(Opened { gate: Gate::open(&dir, BUILD)?, warning: untrusted_warning(&compiled) })
     }
+}
+
+fn fingerprint(setting: &Setting) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    setting.hash(&mut hasher);
+    hasher.finish()
 }
 
 /// Finds out now, not at the agent's first command, if the log or its key cannot be used.

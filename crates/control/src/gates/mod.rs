@@ -25,6 +25,6 @@ pub fn new_run_id() -> Result<String> {
     Ok(hex::encode(keys::random::<8>()?))
 }
 
-fn short_hash(bytes: &[u8]) -> String {
+pub(crate) fn short_hash(bytes: &[u8]) -> String {
     hex::encode(&Sha256::digest(bytes)[..8])
 }

@@ -27,13 +27,14 @@ struct Route<'r> {
     program: &'r str,
 }
 
-struct Ran {
+pub(super) struct Ran {
     status: Option<i32>,
-    errors: String,
+    pub output: String,
+    pub errors: String,
 }
 
 /// Runs a shell as an agent in this gate would.
-fn call(spec: &GateSpec, subject: &Subject, shell: &str, arguments: &[&str]) -> Result<Ran> {
+pub(super) fn call(spec: &GateSpec, subject: &Subject, shell: &str, arguments: &[&str]) -> Result<Ran> {
     let mut command = Command::new(shell);
     match subject {
         Subject::Lasting(dir) => {
@@ -47,7 +48,8 @@ fn call(spec: &GateSpec, subject: &Subject, shell: &str, arguments: &[&str]) -> 
     }
     command.args(arguments.iter().map(|word| to_path(word))).stdin(Stdio::null());
     let output = command.output().with_context(|| format!("cannot run {shell}"))?;
-    Ok(Ran { status: output.status.code(), errors: String::from_utf8_lossy(&output.stderr).into_owned() })
+    let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
+    Ok(Ran { status: output.status.code(), output: text(&output.stdout), errors: text(&output.stderr) })
 }
 
 /// The real program of `tool`, if the gate is meant to cover it.

@@ -4,8 +4,7 @@ use std::fs;
 
 use serde::Deserialize;
 use shimgate_compile::{Agent, Daemon};
-use shimgate_engine::text;
-use shimgate_gate::{layout, to_path};
+use shimgate_gate::{layout, process, to_path};
 
 use super::{Finding, Grade, Subject};
 use crate::BUILTIN;
@@ -63,23 +62,18 @@ pub fn check(policy_spec: &PolicySpec, subject: &Subject) -> Vec<Finding> {
 fn running(daemon: &Daemon, home: &str) -> Option<u32> {
     let bytes = fs::read(to_path(&Agent::fill(&daemon.pid_file, home))).ok()?;
     let PidFile { pid } = serde_json::from_slice(&bytes).ok()?;
-    listed(pid, "cmdline")?.contains(&daemon.argument).then_some(pid)
+    process::listed(pid, "cmdline").contains(&daemon.argument).then_some(pid)
 }
 
 /// Says what becomes of the commands that the daemon runs.
 fn fate(pid: u32) -> String {
-    let Some(variables) = listed(pid, "environ") else {
+    let variables = process::listed(pid, "environ");
+    if variables.is_empty() {
         return "the sessions that it serves are gated only if it was started in a gate".into();
-    };
+    }
     let prefix = format!("{}=", layout::RUN_VARIABLE);
     match variables.iter().find_map(|entry| entry.strip_prefix(&prefix)) {
         Some(run) => format!("it was started in run {run}, whose policy holds for every session that it serves"),
         None => "it was started outside any run, so the sessions that it serves are not supervised".into(),
     }
-}
-
-/// The entries of one of a process's lists in `/proc`.
-fn listed(pid: u32, list: &str) -> Option<Vec<String>> {
-    let bytes = fs::read(format!("/proc/{pid}/{list}")).ok()?;
-    Some(bytes.split(|&byte| byte == 0).map(text::from_bytes).collect())
 }

@@ -3,6 +3,7 @@
 mod canary;
 mod daemons;
 mod files;
+mod hook;
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -62,9 +63,11 @@ impl Finding {
 /// Verifies a log. That can take long, so a front end may want to show its progress.
 pub type Verify = fn(&Checks, Chain) -> Result<Verified>;
 
-pub fn examine(spec: &GateSpec, subject: &Subject, verify: Verify) -> Result<Vec<Finding>> {
+/// `wants_hook` is false under `--no-hook`.
+pub fn examine(spec: &GateSpec, subject: &Subject, wants_hook: bool, verify: Verify) -> Result<Vec<Finding>> {
     let mut findings = canary::routes(spec, subject)?;
     findings.extend(canary::loops(spec, subject)?);
+    findings.extend(hook::check(spec, subject, wants_hook)?);
     findings.extend(daemons::check(&spec.policy_spec, subject));
     findings.extend(files::check(&spec.policy_spec, subject.dir(), verify));
     Ok(findings)

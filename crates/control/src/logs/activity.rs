@@ -32,7 +32,7 @@ impl Activity {
                 Fate::Ran => minute.or_default().ran += 1,
                 Fate::Approved => minute.or_default().approved += 1,
                 Fate::Stopped => minute.or_default().stopped += 1,
-                Fate::NoCall => {}
+                Fate::Referred | Fate::NoCall => {}
             }
         }
         let kept = if record.is_routine() { &mut self.routine } else { &mut self.notable };

@@ -37,6 +37,8 @@ struct Envelope {
 pub enum Fate {
     Ran,
     Approved,
+    /// The agent's own user decided, and the gate was not told how.
+    Referred,
     Stopped,
     NoCall,
 }
@@ -152,6 +154,7 @@ impl Record {
 
     pub fn fate(&self) -> Fate {
         match &self.event {
+            Event::Call(call) if call.outcome == Outcome::Referred => Fate::Referred,
             Event::Call(call) if call.outcome != Outcome::Exec => Fate::Stopped,
             Event::Call(call) if or_empty(&call.approved_by).is_empty() => Fate::Ran,
             Event::Call(_) => Fate::Approved,
@@ -176,7 +179,7 @@ impl Record {
             Fate::Ran if call.is_noted() => "noted".into(),
             Fate::Ran => "ran".into(),
             Fate::Approved => "approved".into(),
-            Fate::Stopped | Fate::NoCall => call.outcome.to_string(),
+            Fate::Referred | Fate::Stopped | Fate::NoCall => call.outcome.to_string(),
         }
     }
 
@@ -195,9 +198,10 @@ impl Record {
     /// Why, or by whom, ready for a terminal. It may be empty.
     pub fn detail(&self) -> String {
         shown(&match &self.event {
-            Event::Call(call) if self.fate() == Fate::Approved => {
-                format!("by {}, request {}", or_empty(&call.approved_by), or_empty(&call.request))
-            }
+            Event::Call(call) if self.fate() == Fate::Approved => match or_empty(&call.request) {
+                "" => format!("by {}", or_empty(&call.approved_by)),
+                request => format!("by {}, request {request}", or_empty(&call.approved_by)),
+            },
             Event::Call(call) => rule_detail(call),
             Event::Request(request) => format!("request {}, {}: {}", request.id, request.rule, &*request.message),
             Event::Answer(answer) => answer_detail(answer),

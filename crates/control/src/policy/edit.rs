@@ -64,7 +64,7 @@ pub fn add(policy_spec: &PolicySpec, layer: Layer, rules: &[Table]) -> Result<Ed
     warnings.extend(untrusted_warning(&compiled));
 
     let mode = file.metadata().map_or(0o644, |metadata| metadata.permissions().mode());
-    files::replace(&file, new.text.as_bytes(), mode)?;
+    super::changes::by_operator(&policy_spec.homes, &file, || files::replace(&file, new.text.as_bytes(), mode))?;
     if layer == Layer::Project && trusted {
         trust::record(&policy_spec.homes, &path, Some(&new))?;
     }

@@ -1,5 +1,6 @@
 //! Writing, trusting and inspecting policy files.
 
+pub mod changes;
 pub mod edit;
 pub mod inspect;
 pub mod suggest;
@@ -12,7 +13,7 @@ use shimgate_engine::Layer;
 use shimgate_gate::to_path;
 
 use crate::disk::files;
-use crate::spec::{PolicySpec, trust};
+use crate::spec::{Homes, PolicySpec, trust};
 
 pub const TEMPLATE: &str = include_str!("../../../../policies/template.toml");
 
@@ -25,10 +26,11 @@ pub fn template(preset: Option<&str>) -> String {
 }
 
 /// Makes a policy file. An existing one is never replaced.
-pub fn create(path: &Path, text: &str) -> Result<()> {
-    let staged = files::stage(&files::real(path)?, text.as_bytes(), 0o644)?;
-    staged.persist_noclobber(path).with_context(|| format!("cannot make {}", path.display()))?;
-    Ok(())
+pub fn create(homes: &Homes, path: &Path, text: &str) -> Result<()> {
+    changes::by_operator(homes, path, || {
+        let staged = files::stage(&files::real(path)?, text.as_bytes(), 0o644)?;
+        staged.persist_noclobber(path).map(drop).with_context(|| format!("cannot make {}", path.display()))
+    })
 }
 
 /// Trusts the project's file as it is now, and gives those of its values that loosen the policy.

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 use shimgate_compile::{Compiled, Source};
-use shimgate_engine::{Action, Call, Decision, Entrance, Layer, judge, pattern, text};
+use shimgate_engine::{Action, Call, Decision, Entrance, Layer, Part, Stake, ToolUse, Usage, judge, pattern, text};
 use shimgate_gate::Machine;
 use shimgate_gate::event::Event;
 use shimgate_gate::explain::{self, shown};
@@ -19,34 +19,47 @@ use crate::spec::PolicySpec;
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 pub struct Stopped {
     pub argv: Vec<String>,
+    pub kind: Kind,
     pub cwd: String,
     pub serial: Option<String>,
     /// Those of its run. It is empty if the log does not hold that run's start.
     pub workspaces: Vec<String>,
 }
 
-/// The rule that allows exactly this command, or why no rule would let it through.
-pub fn narrowest_rule(policy_spec: &PolicySpec, call: &Stopped) -> Result<Result<Table, String>> {
+/// What the words of a stopped call are.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Kind {
+    Command,
+    /// A hook was shown the last of them, as shell text.
+    Line,
+    Tool(Usage),
+}
+
+/// The rules that allow exactly this call, or why no rule would let it through.
+pub fn narrowest_rules(policy_spec: &PolicySpec, call: &Stopped) -> Result<Result<Vec<Table>, String>> {
     if call.argv.iter().any(|word| word.contains("[redacted]") || *text::to_bytes(word) != *word.as_bytes()) {
         return Ok(Err("part of it is redacted or is not text, so write its rule by hand".into()));
     }
-    let exact: Vec<String> = call.argv.iter().map(|word| pattern::escape(word)).collect();
     let decision = decide(&policy_spec.compile(BUILTIN, None)?, call)?;
     // The same words do something else in another directory, unless they only act on a device.
-    let is_placed = !call.cwd.is_empty() && decision.stakes().any(|stake| !stake.effect.is_on_device());
-    let mut rule = edit::rule([
-        ("allow", Some(text::quote_all(&exact))),
-        ("directory", is_placed.then(|| pattern::escape(&call.cwd))),
-        ("device", call.serial.as_deref().map(pattern::escape)),
-    ]);
-    rule["exact"] = toml_edit::value(true);
-    // The rule is tried, since the floor, a layer's deny and the jail all outrank an allow rule.
+    let is_placed = decision.stakes().any(|stake| !stake.effect.is_on_device());
+    let of_command = |argv: &[String], cwd: &str| command_rule(argv, if is_placed { cwd } else { "" }, call);
+    let of_part = |part: &Part| {
+        let argv: Vec<String> = part.words.iter().cloned().collect::<Option<_>>()?;
+        (!argv.is_empty()).then(|| of_command(&argv, part.dir.as_deref().unwrap_or_default()))
+    };
+    let rules = match call.kind {
+        Kind::Command => vec![of_command(&call.argv, &call.cwd)],
+        Kind::Line => decision.parts.iter().filter_map(of_part).collect(),
+        Kind::Tool(_) => decision.stakes().map(|stake| effect_rule(&stake)).collect(),
+    };
+    // The rules are tried, since the floor, a layer's deny and the jail all outrank an allow rule.
     let user = policy_spec
         .layers()?
         .pop()
         .filter(|file| file.layer == Layer::User)
         .map_or(String::new(), |file| file.source.text);
-    let user = edit::with_rules(&user, std::slice::from_ref(&rule))?;
+    let user = edit::with_rules(&user, &rules)?;
     let tried = match policy_spec.compile_with(Layer::User, &Source::new("the suggested rule", &user), true) {
         Ok(compiled) => decide(&compiled, call)?,
         Err(error) => return Ok(Err(format!("{error:#}"))),
@@ -55,19 +68,39 @@ pub fn narrowest_rule(policy_spec: &PolicySpec, call: &Stopped) -> Result<Result
     Ok(if reason.level.stops() {
         Err(format!("no allow rule lifts {} ({}): {}", reason.rule, reason.layer, reason.message))
     } else {
-        Ok(rule)
+        Ok(rules)
     })
 }
 
-fn decide(compiled: &Compiled, call: &Stopped) -> Result<Decision> {
-    // The device may have been chosen by a variable, which is not logged.
-    let line = call
-        .serial
-        .as_ref()
-        .map(|serial| format!("ANDROID_SERIAL={} {}", text::quote(serial), text::quote_all(&call.argv)));
+/// An empty `cwd` stands for any directory.
+fn command_rule(argv: &[String], cwd: &str, call: &Stopped) -> Table {
+    let exact: Vec<String> = argv.iter().map(|word| pattern::escape(word)).collect();
+    let mut rule = edit::rule([
+        ("allow", Some(text::quote_all(&exact))),
+        ("directory", (!cwd.is_empty()).then(|| pattern::escape(cwd))),
+        ("device", call.serial.as_deref().map(pattern::escape)),
+    ]);
+    rule["exact"] = toml_edit::value(true);
+    rule
+}
+
+fn effect_rule(stake: &Stake) -> Table {
+    let target = stake.target.as_deref().map(pattern::escape);
+    edit::rule([("allow_effect", Some(stake.effect.name().to_owned())), ("target", target)])
+}
+
+pub(crate) fn decide(compiled: &Compiled, call: &Stopped) -> Result<Decision> {
     let cwd = (!call.cwd.is_empty()).then_some(call.cwd.as_str());
-    let action = line.as_deref().map_or(Action::Exec(&call.argv), Action::Shell);
-    Ok(judge(&compiled.open(BUILTIN)?, &Machine, Call::new(action, cwd, Entrance::Link))?)
+    let decide = |action| Ok(judge(&compiled.open(BUILTIN)?, &Machine, Call::new(action, cwd, Entrance::Link))?);
+    match (&call.kind, &call.serial) {
+        (Kind::Tool(usage), _) => decide(Action::Tool(&ToolUse { words: call.argv.clone(), usage: usage.clone() })),
+        (Kind::Line, _) => decide(Action::Shell(call.argv.last().map_or("", String::as_str))),
+        (Kind::Command, None) => decide(Action::Exec(&call.argv)),
+        // The device may have been chosen by a variable, which is not logged.
+        (Kind::Command, Some(serial)) => {
+            decide(Action::Shell(&format!("ANDROID_SERIAL={} {}", text::quote(serial), text::quote_all(&call.argv))))
+        }
+    }
 }
 
 /// Counts how often each call was stopped in `chains`.
@@ -97,6 +130,11 @@ fn stopped_call(record: &Record, workspaces: &BTreeMap<String, Vec<String>>) -> 
     let columns = record.columns();
     Some(Stopped {
         argv: columns.argv.iter().map(|word| word.to_string()).collect(),
+        kind: match &call.tool {
+            Some(usage) => Kind::Tool(usage.clone()),
+            None if call.via.as_ref().is_some_and(|via| *via == Entrance::Hook) => Kind::Line,
+            None => Kind::Command,
+        },
         cwd: columns.cwd.to_owned(),
         serial: (!columns.serial.is_empty()).then(|| columns.serial.to_owned()),
         workspaces: workspaces.get(columns.run).cloned().unwrap_or_default(),
@@ -124,8 +162,8 @@ pub fn for_calls(policy_spec: &PolicySpec, counts: &BTreeMap<Stopped, usize>) ->
         if !reason.level.stops() {
             continue;
         }
-        let text = match narrowest_rule(policy_spec, call)? {
-            Ok(rule) => format!("# {}\n{}", shown(&reason.message), edit::render(&rule)),
+        let text = match narrowest_rules(policy_spec, call)? {
+            Ok(rules) => format!("# {}\n{}", shown(&reason.message), String::from_iter(rules.iter().map(edit::render))),
             Err(why) => format!("# {}\n# {}\n", explain::command(&call.argv), shown(&why)),
         };
         *totals.entry(text).or_default() += count;

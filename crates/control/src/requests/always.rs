@@ -8,7 +8,7 @@ use shimgate_gate::approval::{Command, Request};
 use shimgate_gate::to_path;
 use toml_edit::Table;
 
-use crate::policy::suggest::{Stopped, narrowest_rule};
+use crate::policy::suggest::{Kind, Stopped, narrowest_rules};
 use crate::spec::{GateSpec, SPEC_FILE};
 
 /// The spec of the request's gate, if that is this user's. Another account's could name any file as its policy.
@@ -21,22 +21,34 @@ pub fn editable_spec(request: &Request) -> Option<GateSpec> {
 
 /// The narrowest rules that let the request's commands through. Nothing is written.
 pub fn rules(spec: &GateSpec, request: &Request) -> Result<Vec<Table>> {
-    ensure!(!request.commands.is_empty(), "it holds too many commands");
     let mut rules = Vec::new();
-    for command in &request.commands {
-        let stopped = Stopped {
-            argv: words(command)?,
-            cwd: command.cwd.as_deref().unwrap_or_default().to_owned(),
-            serial: request.serial.as_deref().map(str::to_owned),
-            workspaces: spec.policy_spec.workspaces.clone(),
-        };
-        rules.push(narrowest_rule(&spec.policy_spec, &stopped)?.map_err(|why| anyhow!(why))?);
+    for stopped in calls(spec, request)? {
+        rules.extend(narrowest_rules(&spec.policy_spec, &stopped)?.map_err(|why| anyhow!(why))?);
     }
     Ok(rules)
 }
 
+/// The commands in the request that need the approval, or else its use of a tool.
+pub(super) fn calls(spec: &GateSpec, request: &Request) -> Result<Vec<Stopped>> {
+    let stopped = |argv, kind, cwd: &str| Stopped {
+        argv,
+        kind,
+        cwd: cwd.to_owned(),
+        serial: request.serial.as_deref().map(str::to_owned),
+        workspaces: spec.policy_spec.workspaces.clone(),
+    };
+    if let Some(usage) = &request.tool {
+        let words = request.argv.iter().map(|word| word.to_string()).collect();
+        return Ok(vec![stopped(words, Kind::Tool(usage.clone()), &request.cwd)]);
+    }
+    ensure!(!request.commands.is_empty(), "it holds too many commands");
+    let of_command =
+        |command: &Command| Ok(stopped(words(command)?, Kind::Command, command.cwd.as_deref().unwrap_or_default()));
+    request.commands.iter().map(of_command).collect()
+}
+
 /// A command's words, if a rule can spell all of them.
-pub(super) fn words(command: &Command) -> Result<Vec<String>> {
+fn words(command: &Command) -> Result<Vec<String>> {
     let argv: Option<Vec<String>> = command.argv.iter().map(|word| word.as_deref().map(str::to_owned)).collect();
     argv.filter(|argv| !argv.is_empty()).context("part of it is a redirection, or is not known yet")
 }

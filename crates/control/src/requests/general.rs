@@ -1,12 +1,11 @@
 //! The answer "generally": one rule in the user layer for the routine that the request is an instance of.
 
-use shimgate_engine::{Action, Call, Effect, Entrance, Routine, judge, pattern};
-use shimgate_gate::Machine;
+use shimgate_engine::{Effect, Routine, pattern};
 use shimgate_gate::approval::Request;
 use toml_edit::{Array, Table, value};
 
 use crate::BUILTIN;
-use crate::policy::edit;
+use crate::policy::{edit, suggest};
 use crate::spec::GateSpec;
 
 pub struct General {
@@ -20,10 +19,8 @@ pub fn rule(spec: &GateSpec, request: &Request) -> Option<General> {
     let compiled = spec.policy_spec.compile(BUILTIN, None).ok()?;
     let book = compiled.open(BUILTIN).ok()?;
     let mut asked = Vec::new();
-    for command in &request.commands {
-        let argv = super::always::words(command).ok()?;
-        let decision =
-            judge(&book, &Machine, Call::new(Action::Exec(&argv), command.cwd.as_deref(), Entrance::Link)).ok()?;
+    for call in super::always::calls(spec, request).ok()? {
+        let decision = suggest::decide(&compiled, &call).ok()?;
         for judged in decision.findings.iter().filter(|judged| judged.level.stops()) {
             let host = judged.finding.target_text().filter(|_| judged.finding.effect == Effect::NetOther);
             asked.push((judged.routine?, judged.finding.effect, host.map(String::from)));

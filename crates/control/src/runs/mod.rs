@@ -11,9 +11,9 @@ use std::convert::Infallible;
 
 use anyhow::Result;
 use shimgate_audit::Receipt;
-use shimgate_compile::{Agent, setup, supervision};
-use shimgate_engine::Entrance;
+use shimgate_compile::{Adapter, Agent, setup, supervision};
 use shimgate_engine::policy::{ExecRules, OriginRules, is_plain_tool};
+use shimgate_engine::{Entrance, path};
 use shimgate_gate::limited::Limits;
 use shimgate_gate::{Admitted, Gate, Launch, Machine, ThisProcess, Variables, to_path, to_text};
 use shimgate_sandbox::Sandbox;
@@ -25,6 +25,8 @@ use crate::BUILTIN;
 use crate::agents::{daemons, moves};
 use crate::disk::files;
 use crate::gates::{self, Current, Opened, links, unused};
+use crate::hooks::attach::{Attachment, Start, attach};
+use crate::policy::changes::{self, Change};
 use crate::spec::GateSpec;
 
 /// A run that has its gate and its record, and whose program has yet to start.
@@ -33,9 +35,13 @@ pub struct Run {
     pub spec: GateSpec,
     pub agent: Option<Agent>,
     pub enforcement: Enforcement,
+    /// It is absent unless the agent has hooks.
+    pub hook: Option<Attachment>,
     /// Each line says something in which confinement falls short here.
     pub caveats: Vec<String>,
-    id: String,
+    /// What has happened to the policy during earlier runs.
+    pub policy_changes: Vec<Change>,
+    pub id: String,
     argv: Vec<String>,
     variables: Variables,
     receipt: Receipt,
@@ -47,8 +53,9 @@ impl Run {
     /// `warnings` is filled even if this fails.
     pub fn prepare(
         mut spec: GateSpec,
-        argv: Vec<String>,
+        mut argv: Vec<String>,
         asked: Option<Enforcement>,
+        wants_hook: bool,
         warnings: &mut Vec<String>,
     ) -> Result<Run> {
         if spec.policy_spec.agent.is_none() {
@@ -98,9 +105,23 @@ impl Run {
             caveats = confined.caveats;
         }
 
-        let opening = Opening::Run { id: &id, argv: &argv, enforcement, capabilities: capabilities.as_ref() };
+        let given = argv.clone();
+        let hook = match &agent {
+            Some(agent) if Adapter::of(BUILTIN, &agent.name).is_none() => None,
+            Some(agent) if wants_hook => {
+                let start = Start { argv: &mut argv, variables: &mut variables };
+                Some(attach(agent, &spec.policy_spec, &gate.dir, start)?)
+            }
+            Some(_) => Some(Attachment::NotWanted),
+            None => None,
+        };
+
+        let has_hook = hook == Some(Attachment::Attached);
+        let opening =
+            Opening::Run { id: &id, argv: &given, enforcement, has_hook, capabilities: capabilities.as_ref() };
         let receipt = opening.record(&gate, &spec)?;
-        Ok(Run { gate, spec, agent, enforcement, caveats, id, argv, variables, receipt, sandbox })
+        let policy_changes = changes::begin_run(&spec.policy_spec, &id, path::name(&argv[0]))?;
+        Ok(Run { gate, spec, agent, enforcement, hook, caveats, policy_changes, id, argv, variables, receipt, sandbox })
     }
 
     /// Becomes the program, or ends as it does.

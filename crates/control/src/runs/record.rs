@@ -17,7 +17,13 @@ pub enum Opening<'o> {
     /// A lasting gate has been made.
     Init,
     /// A program starts inside the gate.
-    Run { id: &'o str, argv: &'o [String], enforcement: Enforcement, capabilities: Option<&'o Capabilities> },
+    Run {
+        id: &'o str,
+        argv: &'o [String],
+        enforcement: Enforcement,
+        has_hook: bool,
+        capabilities: Option<&'o Capabilities>,
+    },
     /// A server starts that runs submitted commands in the gate.
     Server { id: &'o str, argv: &'o [String] },
 }
@@ -65,6 +71,7 @@ impl<'o> Opening<'o> {
             gate: to_text(&gate.dir),
             preset: book.policy.preset.name.clone(),
             agent: spec.policy_spec.agent.clone(),
+            hook: matches!(self, Opening::Run { has_hook: true, .. }),
             workspaces: spec.policy_spec.workspaces.clone(),
             only: spec.tools.clone(),
             ungated: spec.except.clone(),

@@ -68,6 +68,11 @@ impl Homes {
         join(&self.state, "undo")
     }
 
+    /// What each run that has yet to be followed up found in the user and base policies.
+    pub fn run_notes(&self) -> String {
+        join(&self.state, "runs")
+    }
+
     /// The files of a `gatectl serve` that this user runs.
     pub fn served(&self) -> String {
         join(&self.state, "served")

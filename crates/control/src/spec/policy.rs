@@ -216,8 +216,13 @@ impl PolicySpec {
         }
     }
 
+    /// The setting with the policy files as they are now.
+    pub(crate) fn setting_now(&self, gate: Option<&str>) -> Result<Setting> {
+        Ok(self.setting(self.layers()?, gate))
+    }
+
     pub fn compile(&self, catalog: Table, gate: Option<&str>) -> Result<Compiled> {
-        Ok(shimgate_compile::compile(catalog, &self.setting(self.layers()?, gate), &Machine)?)
+        Ok(shimgate_compile::compile(catalog, &self.setting_now(gate)?, &Machine)?)
     }
 
     /// The policy as it would be with `source` as the file of `layer`.

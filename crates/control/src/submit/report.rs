@@ -72,7 +72,9 @@ impl Report {
             _ if self.stop.as_ref().is_some_and(|stop| stop.status == Stop::GATE_FAILED) => Status::GateFailed,
             Outcome::Denied => Status::Denied,
             Outcome::NotFound | Outcome::ExecFailed => Status::NotRun,
-            Outcome::Unapproved | Outcome::Rejected | Outcome::Interrupted => Status::NeedsConfirmation,
+            Outcome::Unapproved | Outcome::Rejected | Outcome::Interrupted | Outcome::Referred => {
+                Status::NeedsConfirmation
+            }
             Outcome::Exec | Outcome::Loop | Outcome::Unsaved => Status::GateFailed,
         }
     }

@@ -2,10 +2,10 @@
 
 use std::rc::Rc;
 
-use super::{Analysis, Invoked, Scope, device, git, paths, step};
+use super::{Analysis, Invoked, Scope, device, git, paths, step, tool_use};
 use crate::catalog::{Command, Language, Side};
 use crate::limits;
-use crate::model::{Circumstance, Effect, Fact, Finding, Hazard, ProgramUse, Target, WindowsCall, Word};
+use crate::model::{Circumstance, Effect, Fact, Finding, Hazard, MCP_PREFIX, ProgramUse, Target, WindowsCall, Word};
 use crate::path::is_listed;
 use crate::policy::Place;
 use crate::syntax::argv::{self, Dashes};
@@ -21,6 +21,8 @@ pub(super) fn analyse(analysis: &mut Analysis, words: &[Word], outer: &Scope) {
         return analysis.over_limit(format!("it holds more than {} commands", limits::COMMANDS));
     } else if !program.is_literal() {
         return unnamed_program(analysis, program, outer);
+    } else if is_mcp_tool(&program.text) {
+        return tool_use::unknown(analysis, words, outer);
     }
     if arguments.iter().any(Word::is_unread) {
         analysis.note_unread();
@@ -44,6 +46,11 @@ pub(super) fn analyse(analysis: &mut Analysis, words: &[Word], outer: &Scope) {
         }
         arguments.iter().for_each(|word| paths::suspect(analysis, word, scope));
     }
+}
+
+/// Rules and `gatectl check` spell an MCP tool as a command.
+fn is_mcp_tool(program: &str) -> bool {
+    program.starts_with(MCP_PREFIX) && !program.contains('/')
 }
 
 /// Inside a project's code, a name that the catalog lacks is likely one of the project's own tools.

@@ -11,6 +11,7 @@ mod scope;
 mod script;
 mod secrets;
 mod step;
+mod tool_use;
 mod transport;
 mod victims;
 mod when;
@@ -22,6 +23,7 @@ use self::scope::{Invoked, Scope};
 use crate::catalog::Side;
 use crate::model::{Action, Call, Circumstance, DeviceCommand, Effect, Entrance, Facts, Finding, Marks, Word};
 use crate::path::Files;
+use crate::policy::hook;
 use crate::rulebook::Rulebook;
 use crate::world::World;
 
@@ -31,6 +33,8 @@ pub(crate) fn analyse(book: &Rulebook, files: &Files, call: Call, side: Side) ->
     let scope = &Scope { side, dir: dir.map(str::to_owned), ..Scope::default() };
     let mut analysis = Analysis::new(book, files, call.entrance, scope);
     match call.action {
+        // An agent goes on with no hook if that cannot start, so no policy may keep it from starting.
+        Action::Exec(argv) if hook::is_started_by(book, argv) => {}
         Action::Exec(argv) => command::analyse(&mut analysis, &Vec::from_iter(argv.iter().map(Word::literal)), scope),
         Action::Shell(text) => {
             if let Some(error) = script::analyse(&mut analysis, &Word::literal(text), scope) {
@@ -38,6 +42,7 @@ pub(crate) fn analyse(book: &Rulebook, files: &Files, call: Call, side: Side) ->
             }
         }
         Action::File(path, access) => paths::touch(&mut analysis, &Word::literal(path), access, Marks::NONE, scope),
+        Action::Tool(tool_use) => tool_use::analyse(&mut analysis, tool_use, scope),
         Action::Unsplit(..) => {}
     }
     if analysis.findings().is_empty() {

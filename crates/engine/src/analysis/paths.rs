@@ -10,8 +10,8 @@ use crate::syntax::git::{Repository, is_tracked};
 use crate::syntax::url;
 use crate::world::Entry;
 
-/// How the paths of a gate's links, of its shim and of its mirror of an SDK start.
-const GATES_TOOLS: [&str; 3] = ["/bin", "/gate-shim", "/android-sdk"];
+/// How the paths of a gate's links, of its shim, of its hook with its settings and of its mirror of an SDK start.
+const GATES_TOOLS: [&str; 4] = ["/bin", "/gate-shim", "/gate-hook", "/android-sdk"];
 /// What a `.git` directory holds that no clone or checkout brings back.
 const GIT_HISTORY: [&str; 6] = ["objects", "refs", "logs", "packed-refs", "HEAD", "modules"];
 

@@ -6,7 +6,7 @@ use super::victims::Harm;
 use crate::catalog::{Command, Side};
 use crate::model::{
     DeviceCommand, DeviceView, Effect, Entrance, Explanation, Fact, Facts, Finding, GivenOption, Hazard, Invocation,
-    Loss, Rewrite, Routine, Victim, Word,
+    Loss, MCP_PREFIX, Rewrite, Routine, Victim, Word,
 };
 use crate::path::Files;
 use crate::policy::Place;
@@ -182,6 +182,20 @@ impl<'a> Analysis<'a> {
         self.facts.invocations.push(Invocation { words: words.to_vec(), path, ..invocation_in(outer) });
         self.effect_counts.push(0);
         Scope { invocation, depth: outer.depth + 1, source: None, harm: Harm::default(), ..outer.clone() }
+    }
+
+    /// To rules, all MCP tools are one command. The tool's name is its operand, and each `KEY=VALUE` an option.
+    pub fn begin_mcp_tool(&mut self, words: &[Word], outer: &Scope) -> Scope {
+        let scope = self.begin_command(words, outer);
+        let option = |word: &Word| {
+            let (key, value) = word.text.split_once('=').unwrap_or((&word.text, "*"));
+            GivenOption { names: key.into(), values: vec![word.part(value)] }
+        };
+        let invocation = &mut self.facts.invocations[scope.invocation];
+        invocation.path = vec![MCP_PREFIX.into()];
+        invocation.operands = words[..1].to_vec();
+        invocation.options = words[1..].iter().map(option).collect();
+        scope
     }
 
     pub fn describe_parsed(&mut self, parsed: &Parsed, scope: &Scope) {

@@ -1,6 +1,6 @@
 //! What is judged, and how it came to the gate.
 
-use crate::model::{Access, Origin, Outlook};
+use crate::model::{Access, Origin, Outlook, ToolUse};
 use crate::submitted;
 
 /// Something that a caller is about to do. Strings are in the lossless form of [`crate::text`].
@@ -14,6 +14,8 @@ pub enum Action<'a> {
     Unsplit(&'a str, &'a submitted::Error),
     /// Touches a file, with no program between.
     File(&'a str, Access),
+    /// Uses a tool of the agent's own.
+    Tool(&'a ToolUse),
 }
 
 /// The way by which an action comes to the gate. It bounds what the gate can do to the action.
@@ -24,7 +26,7 @@ pub enum Entrance {
     Link,
     /// The supervisor holds an exec that passed no link.
     Supervisor,
-    /// An agent shows its command to its pre-tool hook.
+    /// An agent shows its command, or its use of a tool, to its pre-tool hook.
     Hook,
     Exec,
     Plan,
@@ -60,6 +62,10 @@ pub struct Call<'c> {
     /// The operator's directory for submitted commands, if the submitter has chosen `cwd` in its place.
     pub default_cwd: Option<&'c str>,
     pub origin: Origin,
+    /// Without a supervisor, a link cannot tell the agent's housekeeping from the model's commands.
+    pub is_origin_known: bool,
+    /// The agent is starting its own installed program again, which the operator has chosen to run.
+    pub is_restart: bool,
     /// It is made by a program that sets work aside and puts it back. See [`crate::Decision::vouches`].
     pub is_vouched_for: bool,
     /// It is absent until the call's victims have been looked at. Nothing then counts as saved, or as lost.
@@ -68,6 +74,16 @@ pub struct Call<'c> {
 
 impl<'c> Call<'c> {
     pub fn new(action: Action<'c>, cwd: Option<&'c str>, entrance: Entrance) -> Call<'c> {
-        Call { action, cwd, entrance, default_cwd: None, origin: Origin::Agent, is_vouched_for: false, outlook: None }
+        Call {
+            action,
+            cwd,
+            entrance,
+            default_cwd: None,
+            origin: Origin::Agent,
+            is_origin_known: false,
+            is_restart: false,
+            is_vouched_for: false,
+            outlook: None,
+        }
     }
 }

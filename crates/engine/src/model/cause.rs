@@ -46,6 +46,8 @@ named! {
         LoadsCode = "loads other code into the programs that it starts",
         UnfinishedText = "cannot be read to its end: ",
 
+        McpTool = "is a tool of an MCP server, so what it does is unassessed",
+        UnknownTool = "is a tool of the agent's that its adapter lacks, so what it does is unassessed",
         UnknownOption = "has an option that the catalog lacks, so what it does is unassessed",
         UnknownSubcommand = "has a subcommand that the catalog lacks, so what it does is unassessed",
         UnknownRemoteSubcommand = "is a subcommand that the catalog lacks, of a tool that acts on remote systems",

@@ -9,6 +9,7 @@ mod facts;
 mod finding;
 mod origin;
 mod routine;
+mod tool_use;
 mod victim;
 pub(crate) mod word;
 
@@ -24,5 +25,6 @@ pub(crate) use facts::{Fact, Facts, GivenOption, Hazard, Invocation, ProgramUse,
 pub use finding::{Finding, Target};
 pub use origin::Origin;
 pub use routine::Routine;
+pub use tool_use::{MCP_PREFIX, ToolUse, Usage, Verb};
 pub use victim::{Loss, Outlook, Threat, Victim, WhichFiles, WhichRefs};
 pub(crate) use word::{Form, Word};

@@ -107,7 +107,7 @@ pub fn is_operator_verb(arguments: &[impl AsRef<str>]) -> bool {
         ["log", "prune" | "restart", ..] => true,
         ["log", ..] => false,
         ["undo", ..] => words.contains(&"prune"),
-        ["hook", ..] => words.contains(&"--install"),
+        ["hook", ..] => words.contains(&"--install") || words.contains(&"--uninstall"),
         ["policy", verb, ..] => !matches!(verb, "lint" | "test" | "show" | "suggest" | "schema"),
         _ => true,
     }

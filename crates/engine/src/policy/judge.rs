@@ -73,7 +73,9 @@ pub fn judge(book: &Rulebook, world: &dyn World, call: Call) -> Result<Decision,
 /// The level that rules start from. Nobody is asked about work that a program sets aside, once it is backed up.
 fn by_preset(policy: &Policy, call: Call, finding: &Finding) -> Level {
     let level = policy.preset.level(finding.effect, finding.marks);
-    if call.is_vouched_for && finding.is_backed_up && level != Level::Deny { Level::Run } else { level }
+    let is_set_aside = call.is_vouched_for && finding.is_backed_up && level != Level::Deny;
+    let is_agent_itself = call.is_restart && matches!(finding.effect, Effect::Code | Effect::Unknown);
+    if is_set_aside || is_agent_itself { Level::Run } else { level }
 }
 
 fn rewritten(action: Action, facts: &Facts) -> Option<Vec<String>> {

@@ -7,6 +7,7 @@ mod bounds;
 mod capabilities;
 mod execs;
 pub(crate) mod floor;
+pub mod hook;
 pub(crate) mod judge;
 mod layers;
 mod losses;
@@ -190,6 +191,8 @@ pub struct Handling {
     pub notify: Vec<String>,
     /// Whether an MCP client's user may confirm an `action`.
     pub elicit: bool,
+    /// Whether an agent's user may confirm an `action` in the agent's own prompt.
+    pub in_agent: bool,
     /// Whether an unquoted operator in a command string is an ordinary character.
     pub literal_operators: bool,
     pub limits: Vec<Limit>,

@@ -1,6 +1,6 @@
 //! Who issues a call under supervision, given what the process that makes it was started as.
 
-use super::{Programs, ShellInput};
+use super::{Place, Places, Programs, ShellInput};
 use crate::model::Origin;
 use crate::{path, pattern};
 
@@ -76,11 +76,24 @@ impl OriginRules {
 
     /// Whether the call is no command, but the agent starting itself again. Some do that through their interpreter.
     pub fn starts_agent(&self, programs: &Programs, caller: Standing, argv: &[String]) -> bool {
+        !matches!(caller, Standing::Within(_)) && self.own_file(argv).is_some() && !wraps_text(programs, argv)
+    }
+
+    /// Whether the agent's file in `argv` lies where the model does not routinely write, and so cannot be its work.
+    pub fn is_installed(&self, places: &Places, argv: &[String]) -> bool {
+        let is_out_of_reach = |file: &String| {
+            file.starts_with('/') && !matches!(places.of(&path::lexical(file)), Place::Workspace | Place::Temp)
+        };
+        self.own_file(argv).is_some_and(is_out_of_reach) && (!argv[0].contains('/') || is_out_of_reach(&argv[0]))
+    }
+
+    /// The program, or the script that it is given, if that has one of the agent's names.
+    fn own_file<'a>(&self, argv: &'a [String]) -> Option<&'a String> {
         let script = argv.iter().skip(1).find(|word| !word.starts_with('-')).filter(|word| word.starts_with('/'));
-        let is_named = |program: &String| pattern::matches_any(&self.names, path::name(program));
-        !matches!(caller, Standing::Within(_))
-            && argv.first().into_iter().chain(script).any(is_named)
-            && !wraps_text(programs, argv)
+        let is_named = |file: &&String| {
+            pattern::matches_any(&self.names, path::name(file)) || pattern::matches_any(&self.names, file)
+        };
+        argv.first().into_iter().chain(script).find(is_named)
     }
 }
 

@@ -21,6 +21,7 @@ use serde::{Deserialize, Serialize};
 use shimgate_engine::Part;
 
 pub use local::{LocalBackend, Peer};
+pub use passes::Referral;
 pub(crate) use request::ask;
 pub use request::{Command, Effect, Request};
 pub(crate) use wait::obtain;
@@ -114,22 +115,44 @@ pub enum Reply {
 }
 
 /// Where a call's request stands.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum RequestState {
-    Granted { id: String, by: String },
-    Rejected { id: String, by: String, note: String },
-    Pending { id: String, is_new: bool, is_watched: bool },
-    Abandoned { id: String },
+    Granted {
+        id: String,
+        by: String,
+    },
+    Rejected {
+        id: String,
+        by: String,
+        note: String,
+    },
+    Pending {
+        id: String,
+        is_new: bool,
+        is_watched: bool,
+    },
+    Abandoned {
+        id: String,
+    },
     Failed(String),
+    /// No request is filed, since the agent is to ask its own user.
+    Referred,
+    /// It is a part of a referred command, which the agent would not have started unless its user had agreed.
+    Confirmed,
 }
 
 impl RequestState {
     pub(crate) fn approver(&self) -> Option<&str> {
         match self {
             RequestState::Granted { by, .. } => Some(by),
+            RequestState::Confirmed => Some("the agent's user (in its own prompt)"),
             _ => None,
         }
+    }
+
+    pub(crate) fn may_run(&self) -> bool {
+        matches!(self, RequestState::Granted { .. } | RequestState::Referred | RequestState::Confirmed)
     }
 
     pub(crate) fn id(&self) -> Option<&str> {
@@ -138,7 +161,7 @@ impl RequestState {
             | RequestState::Rejected { id, .. }
             | RequestState::Pending { id, .. }
             | RequestState::Abandoned { id } => Some(id),
-            RequestState::Failed(_) => None,
+            RequestState::Failed(_) | RequestState::Referred | RequestState::Confirmed => None,
         }
     }
 }

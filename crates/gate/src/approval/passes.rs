@@ -96,6 +96,20 @@ impl Passes {
     }
 }
 
+/// The passes for a command that was left to the agent's own prompt. They are never stored: the user may decline, so
+/// whoever holds them drops them when the agent shows its next command.
+pub struct Referral(Passes);
+
+impl Referral {
+    pub(super) fn of(ask: &Ask) -> Referral {
+        Referral(Passes::left_by(&Claim::of(ask), &Salt::none()))
+    }
+
+    pub fn spend_on(&mut self, ask: &Ask) -> bool {
+        self.0.spend_on(&Claim::of(ask), &Salt::none())
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -44,7 +44,7 @@ pub fn describe(request: &Request, is_whole: bool) -> String {
     let user = request.user.clone().unwrap_or_else(|| format!("uid {}", request.uid));
     let caveat = if request.understood { "" } else { "; part of it is unknown or unread" };
     let sections: [(&str, Vec<String>); 9] = [
-        ("command", vec![whole.clone()]),
+        (if request.tool.is_some() { "tool" } else { "command" }, vec![whole.clone()]),
         ("runs", inner.filter(|inner| !inner.is_empty() && *inner != whole).collect()),
         ("in", vec![format!("{} as {user}", quote(&request.cwd))]),
         ("device", request.serial.iter().map(|serial| quote(serial)).collect()),

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use shimgate_audit::Redactor;
 use shimgate_engine::policy::{Place, Places};
-use shimgate_engine::{Action, Call, Credentials, Layer, Level, Part, Rulebook, text};
+use shimgate_engine::{Action, Call, Credentials, Layer, Level, Part, Rulebook, Usage, text};
 
 use super::Ask;
 use crate::draft::Draft;
@@ -19,6 +19,9 @@ pub struct Request {
     #[serde(rename = "request")]
     pub id: String,
     pub argv: Vec<Text>,
+    /// What `argv` means, if it is the use of an agent's own tool.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tool: Option<Usage>,
     pub cwd: Text,
     pub confirm: String,
     pub risk: u8,
@@ -100,6 +103,7 @@ fn describe(gate: &Gate, draft: &Draft, parts: &[Part], redactor: &Redactor) -> 
     Request {
         id: String::new(),
         argv: draft.argv.iter().map(|word| redacted(word)).collect(),
+        tool: draft.tool.cloned(),
         cwd: exact(draft.cwd.unwrap_or_default()),
         confirm: decision.level.confirm().into(),
         risk: decision.risk,
@@ -122,7 +126,8 @@ fn describe(gate: &Gate, draft: &Draft, parts: &[Part], redactor: &Redactor) -> 
 pub(crate) fn ask(gate: &Gate, book: &Rulebook, call: Call, draft: &Draft) -> Ask {
     let places = &book.policy.places;
     let decision = draft.decision;
-    let parts = if decision.parts.len() > MOST_COMMANDS { &[][..] } else { &decision.parts };
+    let starts_nothing = draft.tool.is_some();
+    let parts = if starts_nothing || decision.parts.len() > MOST_COMMANDS { &[][..] } else { &decision.parts };
     let Credentials { secrets, command_words } = draft.credentials;
     let for_operator = Redactor::for_operator(draft.argv, secrets).showing(command_words);
     let request = describe(gate, draft, parts, &for_operator);
@@ -131,7 +136,7 @@ pub(crate) fn ask(gate: &Gate, book: &Rulebook, call: Call, draft: &Draft) -> As
 
     let mut argv = text::quote_all(draft.argv);
     let serial = decision.serial.as_deref().unwrap_or_default();
-    if gate.settings.has_agent && book.programs().is_shell(&draft.argv[0]) && !parts.is_empty() {
+    if gate.settings.agent.is_some() && book.programs().is_shell(&draft.argv[0]) && !parts.is_empty() {
         let exact = parts.iter().filter(|part| !part.is_shell).flat_map(|part| part.words.iter().flatten());
         argv = text::quote_all(&Vec::from_iter(
             draft.argv.iter().map(|word| without_temp(word, places)).chain(exact.cloned()),
@@ -144,7 +149,7 @@ pub(crate) fn ask(gate: &Gate, book: &Rulebook, call: Call, draft: &Draft) -> As
     let digest = hash(
         [argv.as_str(), &*request.cwd, &*request.gate, &book.policy.approval_digest, serial].into_iter().chain(effects),
     );
-    let is_hook = matches!(call.action, Action::Shell(_));
+    let is_hook = matches!(call.action, Action::Shell(_) | Action::Tool(_));
     let mut lineage = process::lineage(draft.pid);
     // With no `/proc` there is no holder, and the parts would pass for a hook's.
     let holder = if is_hook { None } else { lineage.first().copied() };

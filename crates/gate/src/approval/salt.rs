@@ -25,7 +25,16 @@ impl Salt {
             Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error),
             _ => create(&path)?,
         };
-        Ok(Salt(Hmac::new_from_slice(&bytes).expect("HMAC takes a key of any length")))
+        Ok(Salt::of(&bytes))
+    }
+
+    /// For what is never stored.
+    pub fn none() -> Salt {
+        Salt::of(&[])
+    }
+
+    fn of(bytes: &[u8]) -> Salt {
+        Salt(Hmac::new_from_slice(bytes).expect("HMAC takes a key of any length"))
     }
 
     pub fn hash(&self, text: &str) -> String {

@@ -3,18 +3,42 @@
 use std::fs::File;
 use std::time::{Duration, Instant};
 
+use shimgate_engine::Entrance;
+
 use super::prompt::{Offer, Terminal};
-use super::{Answer, Ask, Order, Reply, Request, RequestState, notify};
+use super::{Answer, Ask, Order, Referral, Reply, Request, RequestState, notify};
 use crate::backend::Backend;
-use crate::{Caller, Gate, Patience, layout};
+use crate::undo::{Belonging, Provenance};
+use crate::{Caller, Gate, Habits, Patience, layout};
 
 /// This is less than the two minutes that agents usually give a command.
 const DEFAULT_WAIT: Duration = Duration::from_secs(90);
 const TICK: Duration = Duration::from_millis(100);
 
-pub(crate) fn obtain(gate: &Gate, backend: &Backend, caller: &dyn Caller, ask: Ask) -> RequestState {
+/// A wait ends this long before the agent's own would.
+const MARGIN: Duration = Duration::from_secs(2);
+
+pub(crate) fn obtain(
+    gate: &Gate,
+    backend: &Backend,
+    caller: &dyn Caller,
+    entrance: Entrance,
+    ask: Ask,
+) -> RequestState {
+    // With a daemon the caller's account is no operator, so its word counts for nothing.
+    if gate.settings.handling.in_agent && gate.settings.server.is_none() && !ask.request.is_typed() {
+        if caller.was_referred(&ask) {
+            return RequestState::Confirmed;
+        } else if caller.refers(Referral::of(&ask)) {
+            return RequestState::Referred;
+        }
+    }
     let by_policy = gate.settings.handling.wait.map_or(DEFAULT_WAIT, |seconds| Duration::from_secs(seconds.into()));
-    let Patience { time, waits_unwatched } = caller.patience(by_policy);
+    let by_agent = match (&gate.settings.agent, entrance) {
+        (Some(habits), Entrance::Link | Entrance::Supervisor) => while_agent_waits(habits, caller.provenance()),
+        _ => Duration::MAX,
+    };
+    let Patience { time, waits_unwatched } = caller.patience(by_policy.min(by_agent));
     let mut waiter = Waiter { gate, backend, caller, ask };
     let mut state = waiter.ask();
     if matches!(state, RequestState::Pending { .. }) {
@@ -37,6 +61,16 @@ pub(crate) fn obtain(gate: &Gate, backend: &Backend, caller: &dyn Caller, ask: A
         }
         state = waiter.ask();
     }
+}
+
+/// A call that went on waiting after this would run, once approved, with nobody there to see it or to stop it.
+fn while_agent_waits(habits: &Habits, provenance: Provenance) -> Duration {
+    let age = match provenance.belonging {
+        _ if habits.freezes && provenance.begins_command => return Duration::ZERO,
+        Belonging::To(command) => command.age(),
+        Belonging::Untracked | Belonging::Later => Duration::ZERO,
+    };
+    habits.patience.map_or(Duration::MAX, |seconds| Duration::from_secs(seconds.into()).saturating_sub(age + MARGIN))
 }
 
 struct Waiter<'w> {

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
-use shimgate_engine::{Effect, Entrance, Layer, Level, Origin};
+use shimgate_engine::{Effect, Entrance, Layer, Level, Origin, Usage};
 
 use super::Name;
 use crate::TextRef;
@@ -14,6 +14,9 @@ use crate::TextRef;
 #[serde(default)]
 pub struct Call<'a> {
     pub argv: Vec<TextRef<'a>>,
+    /// What `argv` means, if it is the use of an agent's own tool.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tool: Option<Usage>,
     pub cwd: Option<TextRef<'a>>,
     /// See [`Level::decision`].
     pub decision: Cow<'a, str>,
@@ -119,6 +122,8 @@ pub enum Outcome {
     Denied,
     Unapproved,
     Rejected,
+    /// It was left to the agent's own prompt, whose answer the gate is not told.
+    Referred,
     /// Its caller gave up waiting.
     Interrupted,
     NotFound,

@@ -78,6 +78,9 @@ pub struct Start {
     pub gate: String,
     pub preset: String,
     pub agent: Option<String>,
+    /// Whether the run has attached the agent's hook.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub hook: bool,
     pub workspaces: Vec<String>,
     /// If this is given, every other tool is ungated.
     pub only: Option<Vec<String>>,

@@ -2,10 +2,13 @@
 
 use std::io;
 use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
+use shimgate_engine::Rulebook;
 use shimgate_undo::{Header, Owner, Running, Store, Workspace};
 
 use super::{host, record_settled};
+use crate::Gate;
 use crate::backend::Backend;
 use crate::process::{self, Process};
 
@@ -43,12 +46,18 @@ impl AgentCommand {
 
     /// A command that another process began.
     pub fn resume(running: Running, store: Store, root: String) -> AgentCommand {
-        AgentCommand(Mutex::new(State {
-            running,
-            first_call: None,
-            takes_checkpoints: false,
-            place: Some((store, root)),
-        }))
+        let place = Some((store, root));
+        AgentCommand(Mutex::new(State { running, first_call: None, takes_checkpoints: false, place }))
+    }
+
+    /// The command that an agent showed to its hook under `id`, in `run`, if anything was saved for it.
+    pub fn shown_to_hook(gate: &Gate, book: &Rulebook, id: Option<String>, run: Option<&str>) -> Option<AgentCommand> {
+        let places = &book.policy.places;
+        let store = Store::at(&places.backups, gate.settings.log.fsync);
+        let owner = Owner::Hook(id);
+        let is_it = |running: &Running| running.owner == owner && running.header.run.as_deref() == run;
+        let running = store.running(&places.workspace).into_iter().rfind(is_it)?;
+        Some(AgentCommand::resume(running, store, places.workspace.clone()))
     }
 
     pub(super) fn state(&self) -> MutexGuard<'_, State> {
@@ -62,6 +71,10 @@ impl AgentCommand {
 
     pub fn has_ended(&self) -> bool {
         self.state().running.header.ended.is_some()
+    }
+
+    pub(crate) fn age(&self) -> Duration {
+        Duration::from_nanos((shimgate_undo::now() - self.state().running.header.started).max(0) as u64)
     }
 
     /// The process that it lasts as long as.

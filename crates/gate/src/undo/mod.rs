@@ -20,10 +20,13 @@ use crate::{Gate, Machine, process};
 #[derive(Clone, Copy, Default)]
 pub struct Provenance<'p> {
     pub origin: Origin,
+    pub is_restart: bool,
     pub is_vouched_for: bool,
     /// The `seq` of the enclosing call.
     pub parent: Option<u64>,
     pub belonging: Belonging<'p>,
+    /// The call is the first of its command, so it is the agent itself that waits for it to start.
+    pub begins_command: bool,
     /// What started the call, if that was taken for a command and is turning out to be an agent or its shell.
     pub host: Option<&'p AgentCommand>,
 }

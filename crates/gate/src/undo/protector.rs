@@ -203,7 +203,8 @@ impl<'p> Protector<'p> {
         let redactor = Redactor::new(argv, &credentials(self.book, action, &decision)?.secrets);
         let masked = Vec::from_iter(argv.iter().map(|word| redactor.apply(word).into_owned()));
         // A hook is shown the command before it is wrapped.
-        let wrapper = if self.call.entrance == Entrance::Hook { None } else { self.gate.settings.wrapper.as_deref() };
+        let habits = self.gate.settings.agent.as_ref().filter(|_| self.call.entrance != Entrance::Hook);
+        let wrapper = habits.and_then(|habits| habits.wrapper.as_deref());
         Ok(label::of(self.book.programs(), &masked, wrapper))
     }
 }

@@ -5,13 +5,15 @@ use std::collections::VecDeque;
 use std::io;
 use std::os::fd::AsFd;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 
 use nix::poll::{PollFd, PollFlags, poll};
 use shimgate_engine::Rulebook;
+use shimgate_gate::approval::Referral;
 use shimgate_gate::backend::Backend;
 use shimgate_gate::sys::seccomp::{Listener, Notice};
+use shimgate_gate::undo::AgentCommand;
 use shimgate_gate::{Gate, Stop, process};
 
 use super::endings::Endings;
@@ -71,6 +73,9 @@ pub struct Supervisor {
     pub recent: Recent,
     pub family: Family,
     pub endings: Endings,
+    /// What the launched program counts as, until it turns out to be an agent.
+    pub launched: OnceLock<Arc<AgentCommand>>,
+    referral: Mutex<Option<Referral>>,
 }
 
 fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -93,6 +98,8 @@ impl Supervisor {
             recent: Recent::default(),
             family: Family::default(),
             endings: Endings::default(),
+            launched: OnceLock::new(),
+            referral: Mutex::default(),
         }));
         supervisor.add_receiver(&mut locked(&supervisor.queue))?;
         Ok(supervisor)
@@ -101,6 +108,11 @@ impl Supervisor {
     /// Whether the agent is only stopped, or was, so that it could be looked at.
     pub fn has_stopped_agent(&self) -> bool {
         self.is_inspecting_agent.load(SeqCst) || process::status(self.agent).is_none_or(|status| status.state != 'T')
+    }
+
+    /// The passes of the command that was last left to the agent's own prompt.
+    pub fn referral(&self) -> MutexGuard<'_, Option<Referral>> {
+        locked(&self.referral)
     }
 
     /// A caller that died while it waited is still owed its record.

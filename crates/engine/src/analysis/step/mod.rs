@@ -10,6 +10,8 @@ mod package;
 mod roles;
 mod routine;
 
+pub(super) use self::routine::is_plain_url;
+
 pub(super) use listing::some_file;
 
 use std::borrow::Cow;

@@ -45,7 +45,7 @@ impl Step<'_, '_> {
 }
 
 /// Whether it is a web address with no user, and no credential in its query.
-fn is_plain_url(word: &Word) -> bool {
+pub(in crate::analysis) fn is_plain_url(word: &Word) -> bool {
     let (scheme, rest) = url::split_scheme(&word.text).unwrap_or(("http".into(), &word.text));
     let has_user = rest.trim_start_matches('/').split('/').next().is_some_and(|authority| authority.contains('@'));
     let mut query = rest.split(['?', '&']).skip(1).filter_map(|pair| pair.split_once('='));

@@ -2,7 +2,7 @@
 
 use super::Certainty;
 use super::rule::Conditions;
-use crate::model::{Facts, Finding, Word};
+use crate::model::{Call, Facts, Finding, Origin, Word};
 use crate::pattern;
 use crate::world::World;
 
@@ -27,6 +27,11 @@ pub(super) fn hold_of_finding(conditions: &Conditions, facts: &Facts, finding: &
         && (directories.is_empty() || in_directory())
         && conditions.backed_up.is_none_or(|wanted| wanted == finding.is_backed_up)
         && conditions.routine.is_none_or(|wanted| facts.routine_of(finding) == Some(wanted))
+}
+
+pub(super) fn hold_of_origin(conditions: &Conditions, call: Call) -> bool {
+    let is_housekeeping = call.origin == Origin::Housekeeping;
+    !call.is_origin_known || conditions.housekeeping.is_none_or(|wanted| wanted == is_housekeeping)
 }
 
 pub(super) fn hold_of_caller(conditions: &Conditions, world: &dyn World) -> bool {

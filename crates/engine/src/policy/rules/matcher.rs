@@ -133,6 +133,7 @@ impl<'m> Matcher<'m> {
             around.any(|index| self.chain(exception, index, certainty.opposite()).is_some())
         };
         conditions::hold_of_finding(&rule.conditions, self.facts, finding, certainty)
+            && conditions::hold_of_origin(&rule.conditions, self.call)
             && conditions::hold_of_caller(&rule.conditions, self.world)
             && !rule.except.iter().any(is_excepted)
     }

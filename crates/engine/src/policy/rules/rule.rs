@@ -67,6 +67,8 @@ pub struct Conditions {
     /// The finding has to be, or not to be, a discard that is backed up in full.
     pub backed_up: Option<bool>,
     pub routine: Option<Routine>,
+    /// The call has to be, or not to be, the agent's housekeeping. If that cannot be told, the condition holds.
+    pub housekeeping: Option<bool>,
     pub uids: Option<Vec<u32>>,
     pub gids: Option<Vec<u32>>,
     pub terminal: Option<bool>,

@@ -4,7 +4,7 @@ use super::Matcher;
 use super::rule::{Conditions, Rule, Shape, Spelling, Subject};
 use crate::analysis::analyse;
 use crate::catalog::Side;
-use crate::model::{Action, Call, Effect, Entrance, Facts, Finding, Invocation, Word};
+use crate::model::{Action, Call, Effect, Entrance, Facts, Finding, Invocation, MCP_PREFIX, Word};
 use crate::path::Files;
 use crate::pattern;
 use crate::rulebook::Rulebook;
@@ -25,7 +25,7 @@ fn facts_about(book: &Rulebook, world: &dyn World, argv: &[String]) -> Facts {
 /// Parses a rule's command with the catalog.
 pub fn spell(book: &Rulebook, world: &dyn World, argv: Vec<String>) -> Result<Spelling, String> {
     let program = argv.first().ok_or("it names no command")?;
-    if !pattern::is_literal(program) {
+    if !pattern::is_literal(program) && !program.starts_with(MCP_PREFIX) {
         return Err("a command's name cannot be a pattern; use an effect rule, or `tools.allow`".into());
     }
     let invocations = facts_about(book, world, &argv).invocations;

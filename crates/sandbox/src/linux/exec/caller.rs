@@ -1,13 +1,14 @@
 //! A process of the tree, as the caller that `admit` asks about and talks to.
 
-use std::os::fd::RawFd;
 use std::time::Duration;
 
 use nix::sys::signal::Signal;
 use shimgate_audit::Receipt;
-use shimgate_engine::policy::Started;
+use shimgate_engine::policy::{Standing, Started, hook};
 use shimgate_engine::{Decision, Origin, World};
+use shimgate_gate::approval::{Ask, Referral};
 use shimgate_gate::backend::Backend;
+use shimgate_gate::handover::{Shown, Subject};
 use shimgate_gate::undo::{Belonging, Provenance};
 use shimgate_gate::{Approval, Attempt, Caller, Patience, Stop, admit, process};
 
@@ -15,9 +16,6 @@ use super::Exec;
 use crate::linux::family::Label;
 use crate::linux::target::Target;
 use crate::linux::target::tell::{self, STANDARD_ERROR};
-
-/// A hook denies by itself at 50 seconds, and its request is then withdrawn. This leaves it for the retry.
-const HOOK_PATIENCE: Duration = Duration::from_secs(42);
 
 pub struct Admitted {
     pub receipt: Receipt,
@@ -31,10 +29,16 @@ pub struct Admitted {
 pub struct Held<'h> {
     pub exec: &'h Exec<'h>,
     pub target: &'h Target,
-    /// The caller is told things through this descriptor.
-    pub descriptor: RawFd,
+    /// It is there if the caller is a hook.
+    pub hook: Option<Hook<'h>>,
     pub approval: Option<Approval>,
     pub provenance: Provenance<'h>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Hook<'h> {
+    pub shown: &'h Shown,
+    pub can_refer: bool,
 }
 
 impl Held<'_> {
@@ -43,9 +47,12 @@ impl Held<'_> {
         let Exec { supervisor, gate, book, .. } = *self.exec;
         let rules = &supervisor.run.origins;
         let kin = supervisor.family.kin(self.target.pid);
-        let origin = rules.origin(kin.caller.standing, argv);
-        let is_models =
-            origin != Origin::Housekeeping && !rules.starts_agent(book.programs(), kin.caller.standing, argv);
+        let origin = match kin.caller.standing {
+            Standing::Agent | Standing::AgentScript if hook::is_started_by(book, argv) => Origin::Housekeeping,
+            standing => rules.origin(standing, argv),
+        };
+        let starts_agent = rules.starts_agent(book.programs(), kin.caller.standing, argv);
+        let is_models = origin != Origin::Housekeeping && !starts_agent;
         let (command, is_new) = kin.command(is_models);
         if is_new && is_models {
             supervisor.endings.note_all();
@@ -53,9 +60,11 @@ impl Held<'_> {
         let host = kin.caller.command.as_deref().filter(|_| is_new);
         let provenance = Provenance {
             origin,
+            is_restart: starts_agent && rules.is_installed(&book.policy.places, argv),
             is_vouched_for: kin.caller.vouches,
             parent: kin.caller.call,
             belonging: Belonging::To(&command),
+            begins_command: is_new,
             host,
         };
         let admitted = Held { provenance, approval: self.approval.clone(), ..*self }.admit(attempt);
@@ -99,7 +108,8 @@ impl Held<'_> {
 
     /// Gives false if the caller is there and could not be told from outside.
     fn write(&self, text: &str) -> bool {
-        let Held { target, descriptor, .. } = *self;
+        let target = self.target;
+        let descriptor = self.hook.map_or(STANDARD_ERROR, |hook| hook.shown.descriptor);
         // A process that is no longer held is about to be killed, and so overwrites nothing.
         let can_reopen = || !target.is_held() || tell::can_reopen(target, descriptor);
         self.interruption().is_some()
@@ -110,9 +120,20 @@ impl Held<'_> {
 
 impl Caller for Held<'_> {
     fn patience(&self, by_policy: Duration) -> Patience {
-        let is_hook = self.descriptor != STANDARD_ERROR;
-        let time = if is_hook { by_policy.min(HOOK_PATIENCE) } else { by_policy };
+        let time = self.hook.map_or(by_policy, |hook| by_policy.min(hook.shown.patience));
         Patience { time, waits_unwatched: false }
+    }
+
+    fn refers(&self, referral: Referral) -> bool {
+        let Some(Hook { shown, can_refer: true }) = self.hook else { return false };
+        if let Subject::Line(_) = shown.subject {
+            *self.exec.supervisor.referral() = Some(referral);
+        }
+        true
+    }
+
+    fn was_referred(&self, ask: &Ask) -> bool {
+        self.exec.supervisor.referral().as_mut().is_some_and(|referral| referral.spend_on(ask))
     }
 
     fn provenance(&self) -> Provenance<'_> {

@@ -1,11 +1,12 @@
 //! One held exec, from the kernel's notice to the answer.
 //!
-//! A notice is a link's or a hook's [`question`], an exec that has an [`earlier`] answer, or one that is new and needs a
+//! A notice is a link's or a [`hook`]'s [`question`], an exec that has an [`earlier`] answer, or one that is new and needs a
 //! [`permit`]. A process that cannot be read is dealt with [`afterwards`].
 
 mod afterwards;
 mod caller;
 mod earlier;
+mod hook;
 mod permit;
 mod question;
 

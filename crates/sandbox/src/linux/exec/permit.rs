@@ -15,7 +15,6 @@ use super::caller::{Admitted, Held};
 use crate::linux::family::Label;
 use crate::linux::recent::{Admission, Answer, Key};
 use crate::linux::target::Target;
-use crate::linux::target::tell::STANDARD_ERROR;
 
 impl Exec<'_> {
     /// The error is the status that a link would have exited with.
@@ -29,8 +28,7 @@ impl Exec<'_> {
             return Ok(());
         }
         let approval = self.earlier_approval(key)?;
-        let caller =
-            Held { exec: self, target, descriptor: STANDARD_ERROR, approval, provenance: Provenance::default() };
+        let caller = Held { exec: self, target, hook: None, approval, provenance: Provenance::default() };
         let parent = target.is_held().then_some(target as &dyn Parent);
         let permitted = match self.supervisor.run.execs.identify(self.book, program, argv, parent) {
             Identity::Ungated { .. } => Ok(()),
@@ -69,6 +67,7 @@ impl Exec<'_> {
         if command.has_begun() {
             supervisor.endings.watch(process, &command, || Backend::of(&gate.settings));
         }
+        let _ = supervisor.launched.set(command.clone());
         let standing = supervisor.run.origins.of_launched(book.programs(), argv);
         supervisor.family.label(process, Label { standing, vouches: false, call: None, command: Some(command) });
     }

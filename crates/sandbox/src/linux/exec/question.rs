@@ -1,26 +1,27 @@
 //! A link or a hook asks its supervisor to admit a call for it.
 
-use std::os::fd::RawFd;
-
 use nix::errno::Errno;
 use shimgate_audit::Receipt;
 use shimgate_engine::path::join;
 use shimgate_engine::{Action, Call, Entrance, World};
 use shimgate_gate::handover::{self, Question};
 use shimgate_gate::sys::seccomp::Response;
-use shimgate_gate::undo::{Belonging, Provenance};
+use shimgate_gate::undo::Provenance;
 use shimgate_gate::{Attempt, Real, RealError, Stop, to_path};
 
 use super::Exec;
 use super::caller::{Admitted, Held};
 use crate::linux::recent::{Admission, Answer};
 use crate::linux::target::Target;
-use crate::linux::target::tell::{self, STANDARD_ERROR};
 
 impl Exec<'_> {
     pub(super) fn answer(&self, target: &Target, words: Vec<String>) -> Response {
         let result = match Question::read(words) {
-            Some(Question::Line { text, cwd, descriptor }) => self.admit_line(target, &text, &cwd, descriptor),
+            Some(Question::Shown(shown)) => self.admit_shown(target, &shown),
+            Some(Question::Ended(id)) => {
+                self.note_end_of_tool(id);
+                return Response::Return(0);
+            }
             Some(Question::Tool { argv, real }) if self.runs_this_gates_shim(target) => {
                 let real = real.and_then(|real| self.check_real(&argv[0], real));
                 self.admit_link(target, &argv, &real)
@@ -43,19 +44,6 @@ impl Exec<'_> {
         if is_pinned || is_on_path { Ok(real) } else { Err(RealError::Missing) }
     }
 
-    fn admit_line(&self, target: &Target, text: &str, cwd: &str, descriptor: RawFd) -> Result<Receipt, Stop> {
-        let call = Call::new(Action::Shell(text), cwd.starts_with('/').then_some(cwd), Entrance::Hook);
-        let provenance = Provenance { belonging: Belonging::Later, ..Provenance::default() };
-        let caller = Held { exec: self, target, descriptor, approval: None, provenance };
-        let admitted = caller.admit(&Attempt { call, real: None, dropped: &[] });
-        // A hook reads its file from the start, so opening that again is always enough.
-        let untold = self.untold.take();
-        if !untold.is_empty() {
-            let _ = tell::by_reopening(target, descriptor, &untold);
-        }
-        Ok(admitted?.receipt)
-    }
-
     fn admit_link(&self, target: &Target, argv: &[String], real: &Result<Real, RealError>) -> Result<Receipt, Stop> {
         let key = self.key(target, argv);
         let approval = self.earlier_approval(key).map_err(|status| Stop { status, message: String::new() })?;
@@ -69,13 +57,7 @@ impl Exec<'_> {
             }),
             _ => {
                 let call = Call::new(Action::Exec(argv), target.cwd(), Entrance::Link);
-                let caller = Held {
-                    exec: self,
-                    target,
-                    descriptor: STANDARD_ERROR,
-                    approval,
-                    provenance: Provenance::default(),
-                };
+                let caller = Held { exec: self, target, hook: None, approval, provenance: Provenance::default() };
                 caller.admit_exec(argv, &Attempt { call, real: Some(real), dropped: &self.dropped_variables(target) })
             }
         };
