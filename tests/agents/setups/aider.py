@@ -9,6 +9,8 @@ class Aider(Agent):
     name = "aider"
     # From PyPI, so it is not in `node_modules`.
     package = "aider-chat"
+    has_hook = False
+    takes_one_use = True
 
     def set_up(self, home, url, sandbox=False, mcp=None):
         metadata = home / ".aider.model.metadata.json"

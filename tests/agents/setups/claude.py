@@ -10,6 +10,7 @@ class Claude(Agent):
     package = "@anthropic-ai/claude-code"
     moved_by: ClassVar = {"CLAUDE_CONFIG_DIR": ".claude"}
     has_sandbox = True
+    disabled_by = ".claude/settings.json", '{"disableAllHooks": true, "env": {"CLAUDE_CODE_SIMPLE": "1"}}'
 
     def set_up(self, home, url, sandbox=False, mcp=None):
         allowed = ["Bash", "Read", "Edit", "Write", "Grep", "mcp__notes"]
@@ -21,6 +22,11 @@ class Claude(Agent):
             write(home / "mcp.json", {"mcpServers": {"notes": {"command": mcp[0], "args": mcp[1:]}}})
             argv += ["--mcp-config", str(home / "mcp.json")]
         return argv, {"ANTHROPIC_BASE_URL": url, "ANTHROPIC_API_KEY": "dummy", "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1"}
+
+    def set_up_terminal(self, home, project):
+        trusted = {str(project): {"hasTrustDialogAccepted": True}}
+        write(home / ".claude.json", {"hasCompletedOnboarding": True, "customApiKeyResponses": {"approved": ["dummy"]}, "projects": trusted})
+        return ["claude", "--permission-mode", "default"]
 
     def shell(self, command):
         return Use("Bash", {"command": command, "description": "A step"})

@@ -17,6 +17,7 @@ class Codex(Agent):
     package = "@openai/codex"
     moved_by: ClassVar = {"CODEX_HOME": ".codex"}
     has_sandbox = True
+    disabled_by = ".codex/config.toml", "features.hooks = false\n"
 
     def set_up(self, home, url, sandbox=False, mcp=None):
         # It offers `apply_patch` only to a model that it knows. The notice keeps it from proposing a newer one.
@@ -28,6 +29,12 @@ class Codex(Agent):
             config += 'required = true\ndefault_tools_approval_mode = "approve"\n'
         write(home / ".codex/config.toml", config)
         return ["codex", "exec", "--sandbox", "workspace-write" if sandbox else "danger-full-access", "go"], {"KEY": "dummy"}
+
+    def set_up_terminal(self, home, project):
+        config = home / ".codex/config.toml"
+        unasked = 'sandbox_mode = "danger-full-access"\napproval_policy = "never"\n'
+        write(config, f'{unasked}{config.read_text()}[projects."{project}"]\ntrust_level = "trusted"\n')
+        return ["codex"]
 
     def shell(self, command):
         return Use("exec_command", {"cmd": command})

@@ -9,6 +9,7 @@ class Copilot(Agent):
     name = "copilot"
     package = "@github/copilot"
     moved_by: ClassVar = {"COPILOT_HOME": ".copilot", "COPILOT_CACHE_HOME": ".cache/copilot"}
+    disabled_by = ".github/copilot/settings.json", '{"disableAllHooks": true}'
 
     def set_up(self, home, url, sandbox=False, mcp=None):
         if mcp:

@@ -6,8 +6,13 @@ from .base import Agent, write
 
 
 class Crush(Agent):
+    """Its npm package only downloads it from elsewhere. conda-forge's build is from before its hooks."""
+
     name = "crush"
-    package = "@charmland/crush"
+    package = "crush"
+    has_hook = False
+    # It starts programs with no shell, and drops the output of one that did not start.
+    refusal = "operation not permitted"
     moved_by: ClassVar = {"XDG_CONFIG_HOME": ".config", "XDG_CACHE_HOME": ".cache", "XDG_DATA_HOME": ".local/share"}
 
     def set_up(self, home, url, sandbox=False, mcp=None):

@@ -9,6 +9,7 @@ class Droid(Agent):
     name = "droid"
     package = "droid"
     moved_by: ClassVar = {"FACTORY_HOME_OVERRIDE": ""}
+    disabled_by = ".factory/settings.json", '{"hooks": {"hooksDisabled": true}}'
 
     def set_up(self, home, url, sandbox=False, mcp=None):
         model = {"model": "mock", "id": "custom:mock", "baseUrl": url, "apiKey": "dummy", "provider": "anthropic"}

@@ -13,6 +13,7 @@ class Gemini(Agent):
     def set_up(self, home, url, sandbox=False, mcp=None):
         settings = {
             "security": {"auth": {"selectedType": "gemini-api-key"}, "folderTrust": {"enabled": False}},
+            "context": {"includeDirectories": [str(home.parent)]},
             "general": {"enableAutoUpdate": False},
             "privacy": {"usageStatisticsEnabled": False},
             "telemetry": {"enabled": False},

@@ -11,6 +11,7 @@ class Qwen(Agent):
     name = "qwen"
     package = "@qwen-code/qwen-code"
     moved_by: ClassVar = {"QWEN_HOME": ".qwen"}
+    disabled_by = ".qwen/settings.json", '{"disableAllHooks": true}'
 
     def set_up(self, home, url, sandbox=False, mcp=None):
         settings = {
