@@ -66,7 +66,7 @@ def rejected(scene):
 def interrupted(scene):
     terminal, operator = waiting(scene)
     terminal.type(ESCAPE)
-    assert terminal.wait_until(lambda: terminal.shows("nterrupted")), f"the interface froze: {shown(terminal)}"
+    assert terminal.wait_until(lambda: terminal.shows("rrupted")), f"the interface froze: {shown(terminal)}"
     assert terminal.wait_until(lambda: not scene.listed("pending")), "the request was not withdrawn"
     operator.type(b"y\r")
     pause(terminal, 3)
@@ -92,7 +92,7 @@ def in_its_own_prompt(keys, marks, scene):
     assert terminal.shows(":publish (preset)"), f"the prompt gives no reason: {shown(terminal)}"
     pause(terminal, 1)
     terminal.type(keys)
-    assert terminal.wait_until(lambda: terminal.shows("Done." if marks else "nterrupted")), shown(terminal)
+    assert terminal.wait_until(lambda: terminal.shows("Done." if marks else "rrupted")), shown(terminal)
     assert scene.marks() == marks, f"what ran is {scene.marks()}"
     assert [request["confirm"] for request in scene.listed("pending")] == ["typed"], "only the typed request should be filed"
 

@@ -15,8 +15,9 @@ class Use(NamedTuple):
 
 
 def next_use(request, uses, step):
-    """A request that offers no tools is the agent's own, as for a title."""
-    return uses[step] if request.get("tools") and step < len(uses) else None
+    """A request that offers no tools, or names a format for its answer, is the agent's own, as for a title."""
+    is_models = request.get("tools") and not (request.get("text") or {}).get("format")
+    return uses[step] if is_models and step < len(uses) else None
 
 
 def anthropic(request, uses):

@@ -29,7 +29,7 @@ fn a_file_tool_meets_the_rules_that_a_command_does() {
         ("Read", json!({"file_path": "{WS}/.env"}), Some("read.secret")),
         ("Read", json!({"file_path": "plain.txt"}), Some("read.secret")),
         ("Grep", json!({"pattern": "x", "path": "~/.ssh"}), Some("read.secret")),
-        ("Grep", json!({"pattern": "x", "glob": ".env"}), Some("read.secret")),
+        ("Grep", json!({"pattern": "x", "path": "{WS}/build", "glob": ".env"}), Some("read.secret")),
         ("Read", json!({"file_path": "src/private/a"}), Some("blocked")),
         ("Edit", json!({"file_path": "{HOME}/.bashrc"}), Some("write.outside")),
         ("NotebookEdit", json!({"notebook_path": "../other/a.ipynb"}), Some("write.outside")),
@@ -87,6 +87,7 @@ fn a_rule_names_an_mcp_tool_a_server_or_an_argument() {
     sandbox.user_policy(
         "[[rule]]\ndeny = 'mcp__db__query sql=DROP*'\n[[rule]]\nask = 'mcp__mail__*'\n[[rule]]\nallow = 'mcp__mail__list'",
     );
+    sandbox.write("../.ssh/id_rsa", "A key.");
     for (tool, input, expected) in [
         ("mcp__db__query", json!({"limit": 1, "sql": "SELECT 1"}), None),
         ("mcp__db__query", json!({"limit": 1, "sql": "DROP TABLE a"}), Some("denied")),

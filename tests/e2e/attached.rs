@@ -103,7 +103,8 @@ fn a_command_gets_one_question_and_spends_one_grant() {
         let agent = Background::start(&mut sandbox.gatectl(&format!("run -q {level} -- claude 'cd src && terraform apply'")));
         operator.answers("y");
         agent.finish().ok();
-        assert_eq!(sandbox.stand_in_calls().len(), 1, "{level}");
+        let has_run = |call: &&Value| call["argv"][0] == "terraform" && call["outcome"] == "exec";
+        assert_eq!(sandbox.calls().iter().filter(has_run).count(), 1, "{level}");
         assert_eq!([sandbox.events("request").len(), sandbox.events("answer").len()], [1, 1], "{level}");
     }
 }

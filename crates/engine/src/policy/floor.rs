@@ -15,10 +15,10 @@ pub const CANARY: &str = "--shimgate-canary";
 pub(super) const UNGUARDED: &str = "unguarded-device-shell-argv";
 
 pub(super) fn action(action: Action) -> Option<Refusal> {
+    let canary = || Refusal::new("canary", "this is how `gatectl doctor` finds out that a call is gated").of(CANARY);
     match action {
-        Action::Exec([_, first, ..]) if first == CANARY => {
-            Some(Refusal::new("canary", "this is how `gatectl doctor` finds out that a call is gated").of(CANARY))
-        }
+        Action::Exec([_, first, ..]) if first == CANARY => Some(canary()),
+        Action::Shell(text) if text.split(' ').nth(1) == Some(CANARY) => Some(canary()),
         Action::Unsplit(_, error) => {
             Some(Refusal::new("shell-syntax", error.to_string()).of(error.piece()).instead(error.instead()))
         }

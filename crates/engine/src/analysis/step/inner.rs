@@ -24,6 +24,8 @@ impl Step<'_, '_> {
                 let scope = self.inner_scope();
                 script::analyse(self.analysis, &word::join(words), &scope);
             }
+            // As in git's `core.sshCommand`, it is the tool that will name the host.
+            Role::RemoteShell if self.parsed.operands.is_empty() && self.analysis.is_inside_code() => {}
             Role::RemoteShell if !self.is_dry_run => match self.remote_command {
                 RemoteCommand::Carried | RemoteCommand::Fetch => {}
                 RemoteCommand::Push => self.declare(DeclaredEffect::Placed(Placed::SendDelete), Circumstance::RawPush),
