@@ -11,9 +11,9 @@ use shimgate_audit::{Link, Log, Redactor, Verifier};
 use shimgate_compile::examples::sample_setting;
 use shimgate_compile::{Adapter, Builtin, Compiled, LayerFile, Sample, Setting, Source, compile};
 use shimgate_control::hooks::payload::{Intent, Payload};
-use shimgate_gate::handover::Subject;
 use shimgate_engine::table::Table;
 use shimgate_engine::{Action, Call, Decision, Entrance, Layer, Level, Rulebook, judge, submitted, text};
+use shimgate_gate::handover::Subject;
 use shimgate_gate::{Gate, Settings, layout, snapshot};
 
 pub type Target = fn(&[u8]);
@@ -156,7 +156,8 @@ fn plan(bytes: &[u8]) {
 /// These adapters have every kind of key between them.
 fn hook(bytes: &[u8]) {
     static ADAPTERS: LazyLock<[Adapter; 6]> = LazyLock::new(|| {
-        ["claude", "codex", "gemini", "cline", "cursor", "windsurf"].map(|name| Adapter::of(Table(&BUILTIN.table), name).unwrap())
+        ["claude", "codex", "gemini", "cline", "cursor", "windsurf"]
+            .map(|name| Adapter::of(Table(&BUILTIN.table), name).unwrap())
     });
     for adapter in &*ADAPTERS {
         match Payload::read(adapter, bytes).and_then(|payload| payload.intent("/home/a")) {

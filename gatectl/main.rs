@@ -21,8 +21,8 @@ use shimgate_engine::policy::hook::PROGRAM as HOOK_PROGRAM;
 use shimgate_engine::text::{deceives, printable};
 
 use crate::commands::{
-    approval, catalog, check, doctor, exec, follow, init, keygen, log, manual, plan, policy, quote, run, undo, verify,
-    watch,
+    adb_gate, approval, catalog, check, doctor, exec, follow, init, keygen, log, manual, plan, policy, quote, run,
+    undo, verify, watch,
 };
 use crate::ui::exit;
 use crate::ui::output::warn;
@@ -76,6 +76,8 @@ enum Command {
     Mcp(mcp::Args),
     /// Act as an agent's pre-tool hook, or print the config for that
     Hook(hook::Args),
+    /// Stand in front of an adb server, and judge each request of its clients
+    AdbGate(adb_gate::Args),
     /// Quote words so that they reach a device's shell intact
     Quote(quote::Args),
     /// List the catalog's tools, or test catalog entries
@@ -115,6 +117,7 @@ fn dispatch(command: Command) -> Result<u8> {
         Command::Completions(args) => manual::completions(args),
         Command::Man(args) => manual::man(args),
         Command::Keygen(args) => keygen::run(args),
+        Command::AdbGate(args) => adb_gate::run(args),
         Command::Quote(args) => quote::run(args),
         Command::Catalog(command) => catalog::run(command),
         Command::FollowPath(args) => follow::run(args),

@@ -21,8 +21,10 @@ fn seeds(target: &str) -> Vec<Vec<u8>> {
             lines.step_by(20).map(|line| serde_json::json!({"actions": [{"cmd": line}]}).to_string().into()).collect()
         }
         "hook" => {
-            let files = fs::read_dir("tests/data/hooks").unwrap().map(|file| fs::read_to_string(file.unwrap().path()).unwrap());
-            let payload = |row: &str| serde_json::from_str::<serde_json::Value>(row).unwrap()["payload"].to_string().into();
+            let files =
+                fs::read_dir("tests/data/hooks").unwrap().map(|file| fs::read_to_string(file.unwrap().path()).unwrap());
+            let payload =
+                |row: &str| serde_json::from_str::<serde_json::Value>(row).unwrap()["payload"].to_string().into();
             String::from_iter(files).lines().map(payload).collect()
         }
         "policy" => {

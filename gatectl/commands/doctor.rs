@@ -33,9 +33,10 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<u8> {
-    let (is_json, wants_hook) = (args.json, !args.enforcement.no_hook);
+    let is_json = args.json;
+    let wishes = args.enforcement.wishes();
     let (spec, subject) = choose_gate(args)?;
-    let findings = health::examine(&spec, &subject, wants_hook, verify::with_progress)?;
+    let findings = health::examine(&spec, &subject, wishes, verify::with_progress)?;
     let is_sound = findings.iter().all(|finding| finding.grade != Grade::Fail);
     if is_json {
         print_json(&serde_json::json!({"ok": is_sound, "findings": findings}))?;

@@ -1,5 +1,6 @@
 //! A module for each subcommand: arguments in, words out.
 
+pub mod adb_gate;
 pub mod approval;
 pub mod catalog;
 pub mod check;

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use shimgate_control::disk::files::absolute;
-use shimgate_control::runs::Enforcement;
+use shimgate_control::runs::{Enforcement, Wishes};
 use shimgate_control::spec::{GateOptions, GateSpec, PolicyOptions, PolicySpec};
 use shimgate_gate::layout;
 
@@ -131,14 +131,20 @@ pub struct EnforcementArgs {
     confine: bool,
     /// Do not attach a known agent's hook, so that its file tools and MCP calls go unseen
     #[arg(long)]
-    pub no_hook: bool,
+    no_hook: bool,
+    /// Supervise, and judge each request that a program makes of an adb server, also with no `adb` command
+    #[arg(long, conflicts_with_all = ["no_supervise", "ask_here"])]
+    adb_gate: bool,
 }
 
 impl EnforcementArgs {
+    pub fn wishes(&self) -> Wishes {
+        Wishes { enforcement: self.asked(), hook: !self.no_hook, adb_gate: self.adb_gate }
+    }
     pub fn asked(&self) -> Option<Enforcement> {
         if self.confine {
             Some(Enforcement::Confined)
-        } else if self.supervise {
+        } else if self.supervise || self.adb_gate {
             Some(Enforcement::Supervised)
         } else if self.no_supervise {
             Some(Enforcement::Path)

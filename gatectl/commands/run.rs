@@ -5,6 +5,7 @@ use std::ffi::OsString;
 use std::io::{self, Write};
 
 use anyhow::Result;
+use shimgate_control::adb;
 use shimgate_control::hooks::attach::Attachment;
 use shimgate_control::hooks::install::Installer;
 use shimgate_control::policy::changes::Change;
@@ -54,8 +55,7 @@ fn start(args: Args) -> Result<Infallible> {
         argv.push(std::env::var_os("SHELL").filter(|shell| !shell.is_empty()).map_or("sh".into(), to_text));
     }
     let mut warnings = Vec::new();
-    let prepared =
-        Run::prepare(args.options.spec()?, argv, args.enforcement.asked(), !args.enforcement.no_hook, &mut warnings);
+    let prepared = Run::prepare(args.options.spec()?, argv, args.enforcement.wishes(), &mut warnings);
     warnings.iter().for_each(warn);
     let run = prepared?;
     run.policy_changes.iter().try_for_each(tell_of_change)?;
@@ -116,8 +116,17 @@ fn announce(run: &Run) -> Result<()> {
     let observing = if policy.observe.is_some() { ", observe-only" } else { "" };
     let profile = run.agent.as_ref().map(|agent| format!(", profile {}", agent.name)).unwrap_or_default();
     let hook = if run.hook == Some(Attachment::Attached) { " with its hook" } else { "" };
+    let adb_gate = if run.has_adb_gate { ", with an adb gate" } else { "" };
     let log = run.spec.policy_spec.log_place();
-    warn(format!("gating at {enforcement}, preset {}{observing}{profile}{hook}, log {log}", policy.preset.name));
+    warn(format!(
+        "gating at {enforcement}, preset {}{observing}{profile}{hook}{adb_gate}, log {log}",
+        policy.preset.name
+    ));
+    if !run.has_adb_gate
+        && let Some(sign) = adb::ungated_sign(&run.spec)
+    {
+        warn(format!("{sign}, and clients that speak adb's protocol are not gated; --adb-gate gates them"));
+    }
     missing_hook(run).iter().for_each(warn);
     let note = match run.enforcement {
         Enforcement::Path => run.agent.as_ref().map_or(Some(PATH_HINT), |agent| agent.path_note.as_deref()),

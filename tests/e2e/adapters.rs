@@ -7,8 +7,8 @@ use serde_json::{Value, json};
 use crate::support::{Ran, Run, Sandbox, in_checkout, installed};
 
 pub const AGENTS: [&str; 15] = [
-    "claude", "cline", "codex", "copilot", "crush", "cursor", "droid", "gemini", "goose", "kiro", "opencode", "pi", "qwen",
-    "vscode", "windsurf",
+    "claude", "cline", "codex", "copilot", "crush", "cursor", "droid", "gemini", "goose", "kiro", "opencode", "pi",
+    "qwen", "vscode", "windsurf",
 ];
 
 /// Each row's `about` and payload.
@@ -117,14 +117,20 @@ fn a_malformed_or_oversized_payload_is_a_denial_with_a_reason() {
         for payload in [&b""[..], b"{", b"[]", b"{}", b"\xff", "[".repeat(100_000).as_bytes()] {
             assert!(denial(agent, hook().feed(payload)).unwrap().contains("cannot be read"), "{agent}");
         }
-        let oversized = crate::support::process::wrapped(&["sh", "-c", r#"exec "$@" < "$0""#, huge.to_str().unwrap()], &hook()).run();
+        let oversized =
+            crate::support::process::wrapped(&["sh", "-c", r#"exec "$@" < "$0""#, huge.to_str().unwrap()], &hook())
+                .run();
         let told = denial(agent, oversized).unwrap();
         assert!(told.contains("16") && told.len() < 1000, "{agent}: {told}");
     }
 }
 
 fn files_of_home(sandbox: &Sandbox) -> String {
-    sandbox.sh("cd; find . -path ./.local -prune -o -path ./project -prune -o -type f -exec cksum {} + | sort").run().ok().out
+    sandbox
+        .sh("cd; find . -path ./.local -prune -o -path ./project -prune -o -type f -exec cksum {} + | sort")
+        .run()
+        .ok()
+        .out
 }
 
 #[test]
@@ -139,7 +145,8 @@ fn every_installed_hook_works_and_is_taken_back() {
         hook("--install");
         assert!(once != before && files_of_home(&sandbox) == once, "{agent}");
 
-        let found = sandbox.gatectl(&format!("doctor --json --no-supervise --no-hook --agent {agent}")).run().ok().json();
+        let found =
+            sandbox.gatectl(&format!("doctor --json --no-supervise --no-hook --agent {agent}")).run().ok().json();
         let finding = found["findings"].as_array().unwrap().iter().find(|finding| finding["check"] == "installed hook");
         assert!(finding.unwrap()["message"].as_str().unwrap().ends_with("stopped a command and a write"), "{found}");
         hook("--uninstall").says("took the hook out");
@@ -157,7 +164,8 @@ fn uninstalling_leaves_the_users_settings_as_they_were() {
     assert_eq!(sandbox.read(&file), theirs);
 
     // As the first release installed it.
-    let entry = json!({"matcher": "Bash", "hooks": [{"type": "command", "command": "/bin/gatectl hook claude || exit 2"}]});
+    let entry =
+        json!({"matcher": "Bash", "hooks": [{"type": "command", "command": "/bin/gatectl hook claude || exit 2"}]});
     let file = sandbox.write("../.claude/settings.json", json!({"a": 1, "hooks": {"PreToolUse": [entry]}}).to_string());
     sandbox.gatectl("hook claude --uninstall").run().ok();
     assert_eq!(serde_json::from_str::<Value>(&sandbox.read(&file)).unwrap(), json!({"a": 1}));

@@ -20,7 +20,10 @@ fn show(sandbox: &Sandbox, tool: &str, input: Value) -> Option<String> {
 fn a_file_tool_meets_the_rules_that_a_command_does() {
     let sandbox = Sandbox::new();
     sandbox.user_policy(&sandbox.fill("paths.blocked = ['{WS}/src/private']"));
-    sandbox.sh("echo A=1 > .env; ln -s .env plain.txt; mkdir -p src/private; ln -s ~/.config/shimgate config").run().ok();
+    sandbox
+        .sh("echo A=1 > .env; ln -s .env plain.txt; mkdir -p src/private; ln -s ~/.config/shimgate config")
+        .run()
+        .ok();
     for (tool, input, expected) in [
         ("Read", json!({"file_path": "{WS}/notes.txt"}), None),
         ("Write", json!({"file_path": "new/file.txt"}), None),
@@ -56,11 +59,19 @@ fn an_approval_is_for_one_use_of_one_file() {
 
 #[test]
 fn what_a_file_tool_overwrites_comes_back() {
-    for start in ["", "run -q --no-supervise --agent claude --", "run -q --agent claude --", "run -q --confine --agent claude --"] {
+    for start in [
+        "",
+        "run -q --no-supervise --agent claude --",
+        "run -q --agent claude --",
+        "run -q --confine --agent claude --",
+    ] {
         let sandbox = Sandbox::new();
         sandbox.write("draft.txt", "Work.\n");
         for event in ["PreToolUse", "PostToolUse"] {
-            sandbox.write(format!("../{event}"), payload(&sandbox, event, "Write", json!({"file_path": "draft.txt", "content": "x"})));
+            sandbox.write(
+                format!("../{event}"),
+                payload(&sandbox, event, "Write", json!({"file_path": "draft.txt", "content": "x"})),
+            );
         }
         // It writes by itself, as an agent does.
         let agent = "import os, subprocess, sys
@@ -75,7 +86,11 @@ subprocess.check_call(hook, stdin=open('../PostToolUse'))";
             _ => sandbox.gatectl(start).arg("claude").run().ok(),
         };
         assert_eq!(sandbox.read("draft.txt"), "x");
-        assert_eq!(Vec::from_iter(sandbox.listed("undo").iter().map(|backup| &backup["command"])), ["Write draft.txt"], "{start}");
+        assert_eq!(
+            Vec::from_iter(sandbox.listed("undo").iter().map(|backup| &backup["command"])),
+            ["Write draft.txt"],
+            "{start}"
+        );
         sandbox.gatectl("undo restore last --yes").run().ok();
         assert_eq!(sandbox.read("draft.txt"), "Work.\n", "{start}");
     }
@@ -95,7 +110,11 @@ fn a_rule_names_an_mcp_tool_a_server_or_an_argument() {
         ("mcp__files__read", json!({"path": "~/.ssh/id_rsa"}), Some("read.secret")),
     ] {
         let told = show(&sandbox, tool, input);
-        assert_eq!(told.as_ref().map(|told| told.contains(expected.unwrap())), expected.map(|_| true), "{tool}: {told:?}");
+        assert_eq!(
+            told.as_ref().map(|told| told.contains(expected.unwrap())),
+            expected.map(|_| true),
+            "{tool}: {told:?}"
+        );
     }
 }
 
@@ -107,14 +126,21 @@ fn an_unknown_tool_is_logged_as_such_and_without_its_secrets() {
     assert_eq!([&call["understood"], &call["tool"]["known"]], [false, false]);
     assert_eq!([&call["effects"][0]["effect"], &call["argv"][0], &call["argv"][1]], ["unknown", "Teleport", "to=b"]);
     assert!(!sandbox.read(&sandbox.log).contains("hunter2"));
-    let strict = sandbox.gatectl("hook claude --preset read_only").feed(payload(&sandbox, "PreToolUse", "Teleport", json!({})).as_bytes());
+    let strict = sandbox
+        .gatectl("hook claude --preset read_only")
+        .feed(payload(&sandbox, "PreToolUse", "Teleport", json!({})).as_bytes());
     assert!(denial("claude", strict).is_some());
 }
 
 #[test]
 fn a_batch_takes_file_actions() {
     let sandbox = Sandbox::new();
-    let rows = [("notes.txt", "edit"), (".env", "read"), ("../other/file", "delete"), ("../.config/shimgate/policy.toml", "write")];
+    let rows = [
+        ("notes.txt", "edit"),
+        (".env", "read"),
+        ("../other/file", "delete"),
+        ("../.config/shimgate/policy.toml", "write"),
+    ];
     let answers = sandbox.decide("", rows.map(|(file, access)| json!({"file": file, "access": access})));
     assert_eq!(Vec::from_iter(answers.iter().map(strictness)), [0, 2, 2, 4]);
     let wrong = sandbox.gatectl("check --batch -").feed(br#"{"file": "a", "access": "eat"}"#);

@@ -61,7 +61,8 @@ fn each_agent_is_given_a_hook_that_leads_to_the_gate() {
 #[test]
 fn the_users_own_settings_for_the_run_are_kept() {
     let sandbox = Sandbox::new();
-    let theirs = json!({"model": "a", "disableAllHooks": true, "hooks": {"PreToolUse": [{"matcher": "Edit"}]}}).to_string();
+    let theirs =
+        json!({"model": "a", "disableAllHooks": true, "hooks": {"PreToolUse": [{"matcher": "Edit"}]}}).to_string();
     let file = sandbox.write("mine.json", &theirs);
     for option in ["--settings mine.json".to_owned(), format!("'--settings={theirs}'")] {
         let (start, _) = started(&sandbox, "claude", &format!("run -- claude -p go {option}"));
@@ -100,7 +101,8 @@ fn a_command_gets_one_question_and_spends_one_grant() {
     for level in ["--no-supervise", "--supervise", "--confine"] {
         let sandbox = with_claude();
         let mut operator = sandbox.watch("");
-        let agent = Background::start(&mut sandbox.gatectl(&format!("run -q {level} -- claude 'cd src && terraform apply'")));
+        let agent =
+            Background::start(&mut sandbox.gatectl(&format!("run -q {level} -- claude 'cd src && terraform apply'")));
         operator.answers("y");
         agent.finish().ok();
         let has_run = |call: &&Value| call["argv"][0] == "terraform" && call["outcome"] == "exec";
@@ -111,12 +113,15 @@ fn a_command_gets_one_question_and_spends_one_grant() {
 
 #[test]
 fn an_interrupted_hook_withdraws_its_request() {
-    for (level, signal) in [("--supervise", Signal::SIGTERM), ("--supervise", Signal::SIGKILL), ("--no-supervise", Signal::SIGTERM)] {
+    for (level, signal) in
+        [("--supervise", Signal::SIGTERM), ("--supervise", Signal::SIGKILL), ("--no-supervise", Signal::SIGTERM)]
+    {
         let sandbox = with_claude();
         let _operator = sandbox.watch("");
         let agent = Background::start(&mut sandbox.gatectl(&format!("run -q {level} -- claude 'terraform apply'")));
         eventually("the request is filed", || sandbox.listed("pending").pop());
-        let is_hook = |pid: &u32| shimgate_gate::process::listed(*pid, "cmdline").iter().any(|word| word.ends_with("gate-hook"));
+        let is_hook =
+            |pid: &u32| shimgate_gate::process::listed(*pid, "cmdline").iter().any(|word| word.ends_with("gate-hook"));
         let below = shimgate_gate::process::descendants(agent.child.id()).unwrap();
         let hook = below.iter().map(|process| process.pid).find(is_hook).unwrap();
         nix::sys::signal::kill(nix::unistd::Pid::from_raw(hook as i32), signal).unwrap();
@@ -196,8 +201,10 @@ fn the_next_run_tells_of_a_policy_that_changed_during_the_last() {
 
 fn hook_findings(ran: Ran) -> String {
     let findings = ran.json()["findings"].take();
-    let of_hooks = findings.as_array().unwrap().iter().filter(|finding| finding["check"].as_str().unwrap().contains("hook"));
-    Vec::from_iter(of_hooks.map(|finding| format!("{} {}", finding["grade"], finding["check"]).replace('"', ""))).join(", ")
+    let of_hooks =
+        findings.as_array().unwrap().iter().filter(|finding| finding["check"].as_str().unwrap().contains("hook"));
+    Vec::from_iter(of_hooks.map(|finding| format!("{} {}", finding["grade"], finding["check"]).replace('"', "")))
+        .join(", ")
 }
 
 #[test]
@@ -224,6 +231,7 @@ fn doctor_checks_that_the_hook_is_in_force() {
 
     sandbox.write(".claude/settings.json", "{}");
     let gatectl = built(env!("CARGO_BIN_EXE_gatectl")).display().to_string();
-    sandbox.write("../.claude/settings.json", sandbox.read("../.claude/settings.json").replace(&gatectl, "/gone/gatectl"));
+    sandbox
+        .write("../.claude/settings.json", sandbox.read("../.claude/settings.json").replace(&gatectl, "/gone/gatectl"));
     assert!(doctor("--agent claude").ends_with("fail installed hook"));
 }

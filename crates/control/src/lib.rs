@@ -2,6 +2,7 @@
 //!
 //! It parses no command line and prints nothing. A warning is returned to the caller.
 
+pub mod adb;
 pub mod agents;
 pub mod disk;
 pub mod gates;

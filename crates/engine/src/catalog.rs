@@ -243,6 +243,7 @@ named! {
         Package = "package",
         Safe = "safe",
         SafeFile = "safe-file",
+        DeviceLook = "device-look",
         DeviceRead = "device-read",
         DeviceWrite = "device-write",
 

@@ -22,11 +22,11 @@ pub mod text;
 mod world;
 
 pub use analysis::credentials::{Credentials, credentials};
-pub use analysis::device_command;
+pub use analysis::{InputUse, Statement, device_command, is_bare_shell};
 pub use model::{
-    Access, Action, Call, Cause, Circumstance, Decision, DeviceCommand, DeviceView, Effect, EffectView, Entrance,
-    Finding, JudgedFinding, Layer, Level, Loss, MCP_PREFIX, Mark, Marks, Origin, Outlook, Reason, Routine, Stake,
-    Target, Threat, ToolUse, Usage, Verb, Victim, WhichFiles, WhichRefs,
+    Access, Action, Call, Cause, Circumstance, Decision, DeviceCommand, DeviceState, DeviceView, Effect, EffectView,
+    Entrance, Finding, JudgedFinding, Layer, Level, Loss, MCP_PREFIX, Mark, Marks, Obstacle, Origin, Outlook, Reason,
+    Routine, Stake, Target, Threat, ToolUse, Usage, Verb, Victim, WhichFiles, WhichRefs,
 };
 pub use policy::floor::{CANARY, is_operator_verb};
 pub use policy::judge::judge;

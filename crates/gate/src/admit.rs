@@ -4,7 +4,9 @@ use std::borrow::Cow;
 use std::io;
 
 use shimgate_audit::Receipt;
-use shimgate_engine::{Action, Call, Credentials, Decision, Level, Origin, Rulebook, Stake, credentials, judge};
+use shimgate_engine::{
+    Action, Call, Credentials, Decision, DeviceState, Level, Origin, Rulebook, Stake, credentials, judge,
+};
 use shimgate_undo::Survey;
 
 use crate::approval::{self, Ask, RequestState};
@@ -45,6 +47,14 @@ pub struct Approval {
 }
 
 impl Approval {
+    /// For what the yes in `state` is known to cover.
+    pub fn stretched(state: RequestState, decision: &Decision) -> Option<Approval> {
+        Approval::of(state, decision)
+    }
+
+    pub(crate) fn state(&self) -> &RequestState {
+        &self.state
+    }
     fn of(state: RequestState, decision: &Decision) -> Option<Approval> {
         state.approver()?;
         Some(Approval { state, serial: decision.serial.clone(), stakes: decision.stakes().collect() })
@@ -70,6 +80,10 @@ pub fn admit(
         is_origin_known: !matches!(provenance.belonging, Belonging::Untracked),
         is_restart: provenance.is_restart,
         is_vouched_for: provenance.is_vouched_for,
+        device_state: DeviceState {
+            has_gate_ahead: attempt.call.device_state.has_gate_ahead || caller.has_adb_gate(),
+            ..attempt.call.device_state
+        },
         ..attempt.call
     };
     let mut decision = decide(call)?;
@@ -306,7 +320,7 @@ impl<'a> Admission<'a> {
 /// The call as an argv, for its record.
 fn words(action: Action<'_>) -> Cow<'_, [String]> {
     match action {
-        Action::Exec(argv) => argv.into(),
+        Action::Exec(argv) | Action::Unreadable(argv, _) => argv.into(),
         Action::Tool(tool_use) => tool_use.words.as_slice().into(),
         Action::Shell(line) => ["sh", "-c", line].map(str::to_owned).to_vec().into(),
         Action::Unsplit(string, _) | Action::File(string, _) => vec![string.to_owned()].into(),

@@ -37,7 +37,12 @@ pub trait Caller {
         Provenance::default()
     }
 
-    /// The approval that this process got for the same command a moment ago, as a wrapper of the tool's name.
+    /// Whether all that its adb sends goes through an adb gate.
+    fn has_adb_gate(&self) -> bool {
+        false
+    }
+
+    /// The approval that this process got for the same command a moment ago, as a wrapper of the tool's name or as adb.
     fn earlier_approval(&self) -> Option<&Approval> {
         None
     }
@@ -83,12 +88,13 @@ const ENDING: [Signal; 4] = [Signal::SIGTERM, Signal::SIGINT, Signal::SIGHUP, Si
 pub struct ThisProcess {
     held: OnceCell<SigSet>,
     run: Option<String>,
+    has_adb_gate: bool,
 }
 
 impl ThisProcess {
     /// For the process that starts a run, whose own variables do not name it.
-    pub fn in_run(run: &str) -> ThisProcess {
-        ThisProcess { held: OnceCell::new(), run: Some(run.into()) }
+    pub fn in_run(run: &str, has_adb_gate: bool) -> ThisProcess {
+        ThisProcess { held: OnceCell::new(), run: Some(run.into()), has_adb_gate }
     }
 
     fn hold(&self) -> &SigSet {
@@ -104,6 +110,9 @@ impl ThisProcess {
 }
 
 impl Caller for ThisProcess {
+    fn has_adb_gate(&self) -> bool {
+        self.has_adb_gate
+    }
     fn run(&self) -> Option<String> {
         self.run.clone().or_else(|| Machine.variable(layout::RUN_VARIABLE))
     }

@@ -6,6 +6,7 @@
 //!                          Backend: a LocalBackend in this process, or in `gatectl serve`
 //! ```
 
+mod adb_call;
 mod admit;
 pub mod approval;
 pub mod backend;
@@ -28,6 +29,7 @@ mod stored;
 pub mod sys;
 pub mod undo;
 
+pub use adb_call::AdbCall;
 pub use admit::{Approval, Attempt, Verdict, admit, ask_ahead};
 pub use caller::{Caller, Patience, ThisProcess};
 pub use exec::{Admitted, Launch, Variables};

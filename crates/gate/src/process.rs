@@ -106,6 +106,16 @@ pub fn ancestor_programs(pid: u32) -> Vec<String> {
     lineage(pid).iter().skip(1).take(8).map_while(program).collect()
 }
 
+/// The name of the file that `pid` runs.
+pub fn program_name(pid: u32) -> Option<String> {
+    sys::process_program(pid).ok()?.file_name().map(to_text)
+}
+
+/// The ids of all processes, lowest first.
+pub fn all() -> Vec<u32> {
+    sys::process_ids().unwrap_or_default()
+}
+
 /// The children of `pid`, and theirs.
 pub fn descendants(pid: u32) -> io::Result<Vec<Process>> {
     let mut others: Vec<Status> = sys::process_ids()?.into_iter().filter_map(status).collect();

@@ -28,7 +28,7 @@ pub(crate) fn why_stopped(
 ) -> Option<Stopped> {
     let explained = |heading: &str, advice: &str| {
         let command = match action {
-            Action::Exec(argv) => explain::command(argv),
+            Action::Exec(argv) | Action::Unreadable(argv, _) => explain::command(argv),
             Action::Tool(tool_use) => explain::command(&tool_use.words),
             Action::Shell(text) | Action::Unsplit(text, _) | Action::File(text, _) => explain::shown(text),
         };

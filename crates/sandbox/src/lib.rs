@@ -9,9 +9,10 @@ use std::convert::Infallible;
 use std::sync::Arc;
 
 use anyhow::Result;
+use shimgate_adb::Steering;
 use shimgate_engine::policy::{Capabilities, ExecRules, OriginRules};
 use shimgate_gate::limited::Limits;
-use shimgate_gate::{Admitted, Gate};
+use shimgate_gate::{AdbCall, Admitted, Gate};
 
 /// What a system offers to supervise and confine one process tree.
 pub trait Sandbox {
@@ -20,6 +21,9 @@ pub trait Sandbox {
 
     /// Finds out whether this machine lets a process be confined.
     fn probe_confinement(&self) -> Result<()>;
+
+    /// Finds out whether this machine lets a supervisor take over another process's socket.
+    fn probe_steering(&self) -> Result<()>;
 
     /// Prepares to hold the tree to `capabilities`. This process stays free.
     fn confine(&mut self, capabilities: Capabilities) -> Result<Confined>;
@@ -43,6 +47,11 @@ pub struct Run {
     pub gate: Box<dyn Fn() -> Arc<Gate> + Send + Sync>,
     pub execs: ExecRules,
     pub origins: OriginRules,
+    pub adb_gate: Option<Steering>,
+    /// Whether the `adb` on PATH is a program whose connections that sees, and no script that may hand them to another system.
+    pub is_adb_steered: bool,
+    /// The launched program's own call, if it is adb.
+    pub adb_call: Option<Arc<AdbCall>>,
 }
 
 /// What this machine makes of a set of capabilities.

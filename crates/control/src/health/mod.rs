@@ -12,6 +12,7 @@ use anyhow::Result;
 use serde::Serialize;
 
 use crate::logs::{Chain, Checks, Verified};
+use crate::runs::{ADB_GATE_VARIABLE, Wishes};
 use crate::spec::GateSpec;
 
 /// The gate that is examined.
@@ -63,11 +64,21 @@ impl Finding {
 /// Verifies a log. That can take long, so a front end may want to show its progress.
 pub type Verify = fn(&Checks, Chain) -> Result<Verified>;
 
-/// `wants_hook` is false under `--no-hook`.
-pub fn examine(spec: &GateSpec, subject: &Subject, wants_hook: bool, verify: Verify) -> Result<Vec<Finding>> {
+fn adb_clients(spec: &GateSpec, subject: &Subject, wishes: Wishes) -> Option<Finding> {
+    const CHECK: &str = "adb clients";
+    let is_inside_one = matches!(subject, Subject::Enclosing(_)) && std::env::var_os(ADB_GATE_VARIABLE).is_some();
+    if wishes.adb_gate || is_inside_one {
+        return Some(Finding::ok(CHECK, "the run steers them to its adb gate"));
+    }
+    let message = format!("{}, and clients that speak adb's protocol are NOT gated", crate::adb::ungated_sign(spec)?);
+    Some(Finding::new(CHECK, Grade::Warn, message, "give `gatectl run` --adb-gate, or start `gatectl adb-gate`"))
+}
+
+pub fn examine(spec: &GateSpec, subject: &Subject, wishes: Wishes, verify: Verify) -> Result<Vec<Finding>> {
     let mut findings = canary::routes(spec, subject)?;
     findings.extend(canary::loops(spec, subject)?);
-    findings.extend(hook::check(spec, subject, wants_hook)?);
+    findings.extend(hook::check(spec, subject, wishes.hook)?);
+    findings.extend(adb_clients(spec, subject, wishes));
     findings.extend(daemons::check(&spec.policy_spec, subject));
     findings.extend(files::check(&spec.policy_spec, subject.dir(), verify));
     Ok(findings)

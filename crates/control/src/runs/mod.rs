@@ -8,26 +8,39 @@ mod program;
 mod record;
 
 use std::convert::Infallible;
+use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use shimgate_audit::Receipt;
 use shimgate_compile::{Adapter, Agent, setup, supervision};
 use shimgate_engine::policy::{ExecRules, OriginRules, is_plain_tool};
 use shimgate_engine::{Entrance, path};
 use shimgate_gate::limited::Limits;
-use shimgate_gate::{Admitted, Gate, Launch, Machine, ThisProcess, Variables, to_path, to_text};
+use shimgate_gate::{AdbCall, Admitted, Gate, Launch, Machine, ThisProcess, Variables, to_path, to_text};
 use shimgate_sandbox::Sandbox;
 pub use shimgate_sandbox::SupervisorDied;
 
 pub use self::enforcement::Enforcement;
 pub use self::record::Opening;
-use crate::BUILTIN;
 use crate::agents::{daemons, moves};
 use crate::disk::files;
 use crate::gates::{self, Current, Opened, links, unused};
 use crate::hooks::attach::{Attachment, Start, attach};
 use crate::policy::changes::{self, Change};
 use crate::spec::GateSpec;
+use crate::{BUILTIN, adb};
+
+/// A run with an adb gate sets this, for `gatectl doctor` to find.
+pub const ADB_GATE_VARIABLE: &str = "SHIMGATE_ADB_GATE";
+
+/// What the operator has asked of a run, beside its gate.
+#[derive(Clone, Copy)]
+pub struct Wishes {
+    /// An enforcement that is asked for is had, or the run fails. The default one may fall back.
+    pub enforcement: Option<Enforcement>,
+    pub hook: bool,
+    pub adb_gate: bool,
+}
 
 /// A run that has its gate and its record, and whose program has yet to start.
 pub struct Run {
@@ -41,6 +54,7 @@ pub struct Run {
     pub caveats: Vec<String>,
     /// What has happened to the policy during earlier runs.
     pub policy_changes: Vec<Change>,
+    pub has_adb_gate: bool,
     pub id: String,
     argv: Vec<String>,
     variables: Variables,
@@ -49,15 +63,14 @@ pub struct Run {
 }
 
 impl Run {
-    /// `argv` is not empty. An enforcement that is `asked` for is had, or this fails; the default one may fall back.
-    /// `warnings` is filled even if this fails.
+    /// `argv` is not empty. `warnings` is filled even if this fails.
     pub fn prepare(
         mut spec: GateSpec,
         mut argv: Vec<String>,
-        asked: Option<Enforcement>,
-        wants_hook: bool,
+        wishes: Wishes,
         warnings: &mut Vec<String>,
     ) -> Result<Run> {
+        let Wishes { enforcement: asked, hook: wants_hook, adb_gate: has_adb_gate } = wishes;
         if spec.policy_spec.agent.is_none() {
             spec.policy_spec.agent = Agent::started_by(BUILTIN, &argv).map(|agent| agent.name);
         }
@@ -80,6 +93,11 @@ impl Run {
         {
             moves::check_confinable(agent, &spec.policy_spec)?;
         }
+        if has_adb_gate && let Some(sandbox) = &sandbox {
+            sandbox
+                .probe_steering()
+                .context("cannot steer adb's clients; `gatectl adb-gate` gates them without that")?;
+        }
         spec.is_supervised = enforcement.supervises();
 
         let Opened { gate, warning } = spec.open_shared()?;
@@ -92,6 +110,9 @@ impl Run {
         let mut variables = Variables::inherited();
         spec.enter(&gate.dir, &id, &mut variables);
         warnings.extend(daemons::keep_off(&mut variables));
+        if has_adb_gate {
+            variables.set(ADB_GATE_VARIABLE, "1");
+        }
         let mut capabilities = None;
         let mut caveats = Vec::new();
         if enforcement == Enforcement::Confined
@@ -117,16 +138,38 @@ impl Run {
         };
 
         let has_hook = hook == Some(Attachment::Attached);
-        let opening =
-            Opening::Run { id: &id, argv: &given, enforcement, has_hook, capabilities: capabilities.as_ref() };
+        let opening = Opening::Run {
+            id: &id,
+            argv: &given,
+            enforcement,
+            has_hook,
+            has_adb_gate,
+            capabilities: capabilities.as_ref(),
+        };
         let receipt = opening.record(&gate, &spec)?;
         let policy_changes = changes::begin_run(&spec.policy_spec, &id, path::name(&argv[0]))?;
-        Ok(Run { gate, spec, agent, enforcement, hook, caveats, policy_changes, id, argv, variables, receipt, sandbox })
+        Ok(Run {
+            gate,
+            spec,
+            agent,
+            enforcement,
+            hook,
+            caveats,
+            policy_changes,
+            has_adb_gate,
+            id,
+            argv,
+            variables,
+            receipt,
+            sandbox,
+        })
     }
 
     /// Becomes the program, or ends as it does.
     pub fn start(self) -> Result<Infallible> {
-        let Run { gate, spec, agent, id, argv, variables, receipt, sandbox, .. } = self;
+        let Run { gate, spec, agent, has_adb_gate, id, argv, variables, receipt, sandbox, .. } = self;
+        let is_adb_steered = has_adb_gate && adb::has_native_adb(&spec);
+        let mut adb_call = None;
         let book = gate.rulebook()?;
         // A catalogued tool is judged like any call. Anything else is the operator's choice, and is only logged.
         let is_judged = is_plain_tool(&book, &argv[0]) && !spec.except.contains(&argv[0]);
@@ -147,7 +190,9 @@ impl Run {
                     entrance: Entrance::Link,
                     default_cwd: None,
                 };
-                launch.admit(&gate, &book, &ThisProcess::in_run(&id))?.result?
+                let verdict = launch.admit(&gate, &book, &ThisProcess::in_run(&id, is_adb_steered))?;
+                adb_call = AdbCall::of(&argv, &verdict, None, &book.policy.digest).map(Arc::new);
+                verdict.result?
             }
         };
         drop(book);
@@ -165,11 +210,13 @@ impl Run {
             agent_file: to_text(files::real(&to_path(admitted.program()))?),
             agent_tools: agent.map(|agent| agent.built_in).unwrap_or_default(),
         };
-        let current = Current::new(gate);
+        let current = Arc::new(Current::new(gate));
+        let adb_gate = has_adb_gate.then(|| adb::steering(current.clone(), &spec.policy_spec.homes));
+        let gate = Box::new(move || current.get());
         sandbox.start(
             admitted,
             limits,
-            shimgate_sandbox::Run { id, gate: Box::new(move || current.get()), execs, origins },
+            shimgate_sandbox::Run { id, gate, execs, origins, adb_gate, is_adb_steered, adb_call },
         )
     }
 }

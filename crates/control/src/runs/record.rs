@@ -22,6 +22,7 @@ pub enum Opening<'o> {
         argv: &'o [String],
         enforcement: Enforcement,
         has_hook: bool,
+        has_adb_gate: bool,
         capabilities: Option<&'o Capabilities>,
     },
     /// A server starts that runs submitted commands in the gate.
@@ -72,6 +73,7 @@ impl<'o> Opening<'o> {
             preset: book.policy.preset.name.clone(),
             agent: spec.policy_spec.agent.clone(),
             hook: matches!(self, Opening::Run { has_hook: true, .. }),
+            adb_gate: matches!(self, Opening::Run { has_adb_gate: true, .. }),
             workspaces: spec.policy_spec.workspaces.clone(),
             only: spec.tools.clone(),
             ungated: spec.except.clone(),

@@ -73,6 +73,11 @@ impl Homes {
         join(&self.state, "runs")
     }
 
+    /// A note for each `gatectl adb-gate` that has moved a server.
+    pub fn adb_gates(&self) -> String {
+        join(&self.state, "adb-gates")
+    }
+
     /// The files of a `gatectl serve` that this user runs.
     pub fn served(&self) -> String {
         join(&self.state, "served")

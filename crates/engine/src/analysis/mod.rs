@@ -16,6 +16,7 @@ mod transport;
 mod victims;
 mod when;
 
+pub use device::statement::{InputUse, Statement, is_bare_shell};
 pub(crate) use git::{Push, Update};
 
 use self::recorder::Analysis;
@@ -31,7 +32,7 @@ use crate::world::World;
 pub(crate) fn analyse(book: &Rulebook, files: &Files, call: Call, side: Side) -> Facts {
     let dir = if side == Side::Host { call.cwd } else { Some("/") };
     let scope = &Scope { side, dir: dir.map(str::to_owned), ..Scope::default() };
-    let mut analysis = Analysis::new(book, files, call.entrance, scope);
+    let mut analysis = Analysis::new(book, files, call, scope);
     match call.action {
         // An agent goes on with no hook if that cannot start, so no policy may keep it from starting.
         Action::Exec(argv) if hook::is_started_by(book, argv) => {}
@@ -43,7 +44,7 @@ pub(crate) fn analyse(book: &Rulebook, files: &Files, call: Call, side: Side) ->
         }
         Action::File(path, access) => paths::touch(&mut analysis, &Word::literal(path), access, Marks::NONE, scope),
         Action::Tool(tool_use) => tool_use::analyse(&mut analysis, tool_use, scope),
-        Action::Unsplit(..) => {}
+        Action::Unsplit(..) | Action::Unreadable(..) => {}
     }
     if analysis.findings().is_empty() {
         analysis.add(Finding::new(Effect::Read), scope);

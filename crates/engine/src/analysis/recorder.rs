@@ -5,8 +5,8 @@ use super::git::Push;
 use super::victims::Harm;
 use crate::catalog::{Command, Side};
 use crate::model::{
-    DeviceCommand, DeviceView, Effect, Entrance, Explanation, Fact, Facts, Finding, GivenOption, Hazard, Invocation,
-    Loss, MCP_PREFIX, Rewrite, Routine, Victim, Word,
+    Call, DeviceCommand, DeviceState, DeviceView, Effect, Entrance, Explanation, Fact, Facts, Finding, GivenOption,
+    Hazard, Invocation, Loss, MCP_PREFIX, Rewrite, Routine, Victim, Word,
 };
 use crate::path::Files;
 use crate::policy::Place;
@@ -17,6 +17,7 @@ pub(super) struct Analysis<'a> {
     book: &'a Rulebook<'a>,
     files: &'a Files<'a>,
     entrance: Entrance,
+    device_state: DeviceState<'a>,
     facts: Facts,
     /// For each invocation, how many effects it has been found to have.
     effect_counts: Vec<usize>,
@@ -27,10 +28,36 @@ pub(super) struct Analysis<'a> {
 }
 
 impl<'a> Analysis<'a> {
-    pub fn new(book: &'a Rulebook<'a>, files: &'a Files<'a>, entrance: Entrance, scope: &Scope) -> Analysis<'a> {
+    pub fn new(book: &'a Rulebook<'a>, files: &'a Files<'a>, call: Call<'a>, scope: &Scope) -> Analysis<'a> {
         let whole_call = Invocation { parent: None, ..invocation_in(scope) };
-        let facts = Facts { invocations: vec![whole_call], ..Facts::default() };
-        Analysis { book, files, entrance, facts, effect_counts: vec![0], is_inside_code: false, is_in_container: false }
+        Analysis {
+            book,
+            files,
+            entrance: call.entrance,
+            device_state: call.device_state,
+            facts: Facts { invocations: vec![whole_call], ..Facts::default() },
+            effect_counts: vec![0],
+            is_inside_code: false,
+            is_in_container: false,
+        }
+    }
+
+    pub fn entrance(&self) -> Entrance {
+        self.entrance
+    }
+
+    pub fn device_state(&self) -> DeviceState<'a> {
+        self.device_state
+    }
+
+    /// Runs `read` on what has been judged before, for the state that it leaves a shell in.
+    pub fn unrecorded(&mut self, read: impl FnOnce(&mut Self)) {
+        let invocations = self.facts.invocations.clone();
+        let facts = std::mem::replace(&mut self.facts, Facts { invocations, ..Facts::default() });
+        let effect_counts = self.effect_counts.clone();
+        read(self);
+        self.facts = facts;
+        self.effect_counts = effect_counts;
     }
 
     pub fn finish(self) -> Facts {

@@ -20,6 +20,8 @@ pub(super) struct Scope {
     pub depth: usize,
     /// The selected device, inside a call of a device's client. It is unread when the call names none.
     pub serial: Option<Word>,
+    /// What this call of adb sends will be judged again, by the adb gate.
+    pub meets_adb_gate: bool,
     /// The app whose identity a device's command runs under.
     pub package: Option<Word>,
     /// The command's operands stand for every file in a tree, as under `find -exec`.

@@ -1,7 +1,7 @@
 //! Whether an entry's conditional rule holds for a parsed command.
 
 use crate::catalog::{Role, ValuePattern, When};
-use crate::model::{Form, Trigger, Word};
+use crate::model::{Form, Trigger, Word, word};
 use crate::pattern;
 use crate::syntax::argv::{Given, Parsed};
 
@@ -61,11 +61,10 @@ fn is_negated(parsed: &Parsed, given: &Given) -> bool {
 
 fn by_option(rule: &When, parsed: &Parsed, depth: usize, held: &mut Held) -> Option<()> {
     let lowers = rule.lowers();
-    let absent = Word::literal("");
     for given in parsed.given(depth, &rule.option).filter(|given| given.sure || !lowers) {
         if rule.value.is_empty() {
             held.triggers.push(option_trigger(given));
-        } else if let Some(fit) = first_fit(&rule.value, given.values.first().unwrap_or(&absent), lowers) {
+        } else if let Some(fit) = fit_of_values(&rule.value, &given.values, lowers) {
             held.triggers.extend([option_trigger(given), value_trigger(&rule.value)]);
             held.captures.extend(fit.role.map(|role| Capture { role, word: fit.word, is_operand: false }));
         } else if lowers {
@@ -116,6 +115,15 @@ struct Fit {
     role: Option<Role>,
 }
 
+/// An option's first value is tried, and then its two values with a space between.
+fn fit_of_values(patterns: &[ValuePattern], values: &[Word], lowers: bool) -> Option<Fit> {
+    let of_first = first_fit(patterns, values.first().unwrap_or(&Word::literal("")), lowers);
+    if of_first.is_some() || values.len() != 2 || patterns.iter().any(|value| value.negated) {
+        return of_first;
+    }
+    first_fit(patterns, &word::join(values), lowers)
+}
+
 /// The first of `patterns` that fits `word` decides.
 fn first_fit(patterns: &[ValuePattern], word: &Word, lowers: bool) -> Option<Fit> {
     let (value, word) = patterns.iter().find_map(|value| Some((value, captured(value, word, lowers)?)))?;
@@ -128,7 +136,7 @@ fn captured(value: &ValuePattern, word: &Word, lowers: bool) -> Option<Word> {
         (Form::Glob(glob), None) if !value.negated && !lowers => {
             pattern::overlap(glob, &value.pattern).then(|| word.clone())
         }
-        (Form::Glob(_) | Form::Unread, _) if lowers && !value.negated => None,
+        (Form::Glob(_) | Form::Unread | Form::UnreadValue, _) if lowers && !value.negated => None,
         (_, capture) => {
             pattern::capture(&value.pattern, capture.map(|(at, _)| at.into()), &word.text).map(|text| word.part(text))
         }

@@ -16,6 +16,35 @@ pub enum Action<'a> {
     File(&'a str, Access),
     /// Uses a tool of the agent's own.
     Tool(&'a ToolUse),
+    /// Reaches for a device in a way that the adb gate cannot follow. The words are for its record.
+    Unreadable(&'a [String], Obstacle),
+}
+
+/// Why the adb gate cannot let something through, whatever the policy.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Obstacle {
+    UnknownRequest,
+    /// It connects to a device's daemon, with no adb server between.
+    DirectConnection,
+    /// An adb of another version tries to replace the server.
+    ImplicitKill,
+}
+
+/// What the adb gate adds to what a call's words say.
+#[derive(Clone, Copy, Default)]
+pub struct DeviceState<'d> {
+    /// An adb gate lies between the call and any device.
+    pub has_gate_ahead: bool,
+    /// What the same shell on the device has run before, as far as that bears on later statements.
+    pub earlier_statements: &'d str,
+    /// Paths at which the device has been found to have nothing to lose.
+    pub empty_paths: &'d [String],
+}
+
+impl DeviceState<'_> {
+    pub(crate) fn is_empty(&self, path: &str) -> bool {
+        self.empty_paths.iter().any(|empty| empty == path)
+    }
 }
 
 /// The way by which an action comes to the gate. It bounds what the gate can do to the action.
@@ -31,6 +60,8 @@ pub enum Entrance {
     Exec,
     Plan,
     Mcp,
+    /// A client sends a request to the adb server. It is judged as the call of adb that would send it.
+    Adb,
 }
 
 impl Entrance {
@@ -38,7 +69,7 @@ impl Entrance {
     pub fn is_submitted(self) -> bool {
         match self {
             Entrance::Exec | Entrance::Plan | Entrance::Mcp => true,
-            Entrance::Link | Entrance::Supervisor | Entrance::Hook => false,
+            Entrance::Link | Entrance::Supervisor | Entrance::Hook | Entrance::Adb => false,
         }
     }
 
@@ -47,7 +78,7 @@ impl Entrance {
         match self {
             // A hook's command has yet to pass a link, which can.
             Entrance::Link | Entrance::Hook | Entrance::Exec | Entrance::Plan | Entrance::Mcp => true,
-            Entrance::Supervisor => false,
+            Entrance::Supervisor | Entrance::Adb => false,
         }
     }
 }
@@ -70,6 +101,7 @@ pub struct Call<'c> {
     pub is_vouched_for: bool,
     /// It is absent until the call's victims have been looked at. Nothing then counts as saved, or as lost.
     pub outlook: Option<&'c Outlook>,
+    pub device_state: DeviceState<'c>,
 }
 
 impl<'c> Call<'c> {
@@ -84,6 +116,7 @@ impl<'c> Call<'c> {
             is_restart: false,
             is_vouched_for: false,
             outlook: None,
+            device_state: DeviceState::default(),
         }
     }
 }

@@ -69,6 +69,10 @@ named! {
         UnreadableRemote = "may contact any host, since part of git's configuration cannot be read",
 
         DeletesDeviceFiles = "deletes files on the device",
+        MovesDeviceFiles = "moves a user's files or an app's data away",
+        OverwritesAppData = "overwrites an app's data",
+        OverwritesSharedFile = "overwrites a user's file on the device, if it is there",
+        ReadsMessages = "reads the device's messages, contacts or call log",
         DeviceProgram = "runs a program or script on the device that the gate cannot read",
         UnreadName = "runs a command whose name is only known on the device",
         UnreadSubcommand = "has a subcommand that is only known on the device",

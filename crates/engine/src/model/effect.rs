@@ -103,6 +103,8 @@ named! {
         /// Writing under `/etc`, `/boot` or `/usr`.
         SystemPath = "system-path",
         ForgedTime = "forged-time",
+        /// It takes something away in passing, as Gradle's tests do the app that they installed.
+        SideEffect = "side-effect",
         /// `find -exec` and its kin.
         PerFile = "per-file",
     }

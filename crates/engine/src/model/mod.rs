@@ -14,7 +14,7 @@ mod victim;
 pub(crate) mod word;
 
 pub use access::Access;
-pub use action::{Action, Call, Entrance};
+pub use action::{Action, Call, DeviceState, Entrance, Obstacle};
 pub use cause::{Cause, Circumstance};
 pub(crate) use cause::{Explanation, Trigger};
 pub use decision::{Decision, DeviceView, EffectView, JudgedFinding, Reason, Stake};

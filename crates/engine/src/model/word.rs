@@ -9,6 +9,8 @@ pub(crate) enum Form {
     Glob(String),
     /// Only running the command would tell. The text is how it was written.
     Unread,
+    /// The same, but quotes keep it from becoming several words, or none.
+    UnreadValue,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -31,13 +33,13 @@ impl Word {
     }
 
     pub fn is_unread(&self) -> bool {
-        self.form == Form::Unread
+        matches!(self.form, Form::Unread | Form::UnreadValue)
     }
 
     /// A piece of this word, known no better than the whole.
     pub fn part(&self, text: &str) -> Word {
         match self.form {
-            Form::Unread => Word::unread(text),
+            Form::Unread | Form::UnreadValue => Word { text: text.into(), form: self.form.clone() },
             Form::Glob(_) if text.contains('[') => Word { text: text.into(), form: Form::Glob("*".into()) },
             Form::Glob(_) if text.contains(['*', '?']) => Word { text: text.into(), form: Form::Glob(text.into()) },
             Form::Glob(_) | Form::Literal => Word::literal(text),
@@ -49,7 +51,7 @@ impl Word {
         match &self.form {
             Form::Literal => pattern::matches(pattern, &self.text),
             Form::Glob(own) => pattern::overlap(own, pattern),
-            Form::Unread => true,
+            Form::Unread | Form::UnreadValue => true,
         }
     }
 
@@ -58,7 +60,7 @@ impl Word {
         match &self.form {
             Form::Literal => pattern::matches(pattern, &self.text),
             Form::Glob(own) => pattern::matches(&pattern.replace('?', "\\?"), &own.replace(['*', '?'], "\0")),
-            Form::Unread => false,
+            Form::Unread | Form::UnreadValue => false,
         }
     }
 }

@@ -3,7 +3,7 @@
 use super::ForbiddenOptions;
 use super::refusal::{Context, Refusal};
 use crate::catalog::Side;
-use crate::model::{Access, Action, Hazard, Origin, TouchedPath, Word};
+use crate::model::{Access, Action, Hazard, Obstacle, Origin, TouchedPath, Word};
 use crate::path::{is_listed, is_within};
 use crate::rulebook::Rulebook;
 use crate::syntax::argv::{self, Dashes, Parsed};
@@ -19,6 +19,21 @@ pub(super) fn action(action: Action) -> Option<Refusal> {
     match action {
         Action::Exec([_, first, ..]) if first == CANARY => Some(canary()),
         Action::Shell(text) if text.split(' ').nth(1) == Some(CANARY) => Some(canary()),
+        Action::Unreadable(_, obstacle) => Some(match obstacle {
+            Obstacle::UnknownRequest => Refusal::new(
+                "unknown-adb-request",
+                "the adb gate does not understand this request, so it cannot judge it",
+            ),
+            Obstacle::DirectConnection => Refusal::new(
+                "direct-adbd",
+                "connects straight to a device's daemon, where the adb gate cannot judge it",
+            )
+            .instead("use a client that goes through the adb server"),
+            Obstacle::ImplicitKill => {
+                Refusal::new("adb-version", "this adb is of another version than the server, and would replace it")
+                    .instead("use the adb that the server was started from")
+            }
+        }),
         Action::Unsplit(_, error) => {
             Some(Refusal::new("shell-syntax", error.to_string()).of(error.piece()).instead(error.instead()))
         }

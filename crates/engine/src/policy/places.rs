@@ -117,9 +117,30 @@ pub struct DevicePaths {
     programs: String,
     pub app_home: String,
     app_data: BTreeMap<String, usize>,
+    #[serde(default)]
+    disposable: String,
+    #[serde(default)]
+    pub secret: String,
+    #[serde(default)]
+    pub sockets: String,
+    #[serde(default)]
+    pub shells: String,
+    #[serde(default)]
+    pub fragments: Vec<String>,
+    #[serde(default)]
+    pub input_readers: BTreeMap<String, usize>,
 }
 
 impl DevicePaths {
+    /// Whether `path` is shared storage, or lies in it.
+    pub(crate) fn is_shared(&self, path: &str) -> bool {
+        crate::path::ancestors(path).any(|above| is_listed(&self.shared, above))
+    }
+
+    pub(crate) fn is_disposable(&self, path: &str) -> bool {
+        let inside_app = self.owner(path).and_then(|app| Some(path.split_once(&format!("/{app}/"))?.1));
+        inside_app.is_some_and(|inside| is_listed(&self.disposable, inside.split('/').next().unwrap_or_default()))
+    }
     pub(crate) fn is_system_program(&self, program: &str) -> bool {
         program.rsplit_once('/').is_some_and(|(directory, _)| is_listed(&self.programs, directory))
     }

@@ -35,7 +35,9 @@ pub(crate) fn obtain(
     }
     let by_policy = gate.settings.handling.wait.map_or(DEFAULT_WAIT, |seconds| Duration::from_secs(seconds.into()));
     let by_agent = match (&gate.settings.agent, entrance) {
-        (Some(habits), Entrance::Link | Entrance::Supervisor) => while_agent_waits(habits, caller.provenance()),
+        (Some(habits), Entrance::Link | Entrance::Supervisor | Entrance::Adb) => {
+            while_agent_waits(habits, caller.provenance())
+        }
         _ => Duration::MAX,
     };
     let Patience { time, waits_unwatched } = caller.patience(by_policy.min(by_agent));

@@ -81,6 +81,9 @@ pub struct Start {
     /// Whether the run has attached the agent's hook.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub hook: bool,
+    /// Whether the run's adb clients are steered to an adb gate.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub adb_gate: bool,
     pub workspaces: Vec<String>,
     /// If this is given, every other tool is ungated.
     pub only: Option<Vec<String>>,

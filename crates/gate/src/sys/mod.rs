@@ -179,7 +179,7 @@ pub fn detach(command: &mut Command) -> &mut Command {
 }
 
 /// Makes `command` die if this thread does, where the system can do that, and start with `ignored` ignored.
-pub(crate) fn tie(command: &mut Command, ignored: Vec<Signal>) -> &mut Command {
+pub fn tie(command: &mut Command, ignored: Vec<Signal>) -> &mut Command {
     // SAFETY: `sigprocmask`, `signal` and `prctl` are async-signal-safe, and nothing here allocates.
     unsafe {
         command.pre_exec(move || {

@@ -16,6 +16,7 @@ struct Abi {
     pointer_bytes: usize,
     /// `execve` and `execveat`.
     execs: [u32; 2],
+    connect: u32,
     /// `mount`, `umount2`, `move_mount`, `chroot`, `pivot_root`, `setns`, and the old `umount` where there is one.
     remounts: &'static [u32],
 }
@@ -23,25 +24,58 @@ struct Abi {
 const X32: u32 = 0x4000_0000;
 const ABIS: &[Abi] = if cfg!(target_arch = "x86_64") {
     &[
-        Abi { arch: 0xc000_003e, pointer_bytes: 8, execs: [59, 322], remounts: &[165, 166, 429, 161, 155, 308] },
+        Abi {
+            arch: 0xc000_003e,
+            pointer_bytes: 8,
+            execs: [59, 322],
+            connect: 42,
+            remounts: &[165, 166, 429, 161, 155, 308],
+        },
         Abi {
             arch: 0xc000_003e,
             pointer_bytes: 4,
             execs: [X32 + 520, X32 + 545],
+            connect: X32 + 42,
             remounts: &[X32 + 165, X32 + 166, X32 + 429, X32 + 161, X32 + 155, X32 + 308],
         },
-        Abi { arch: 0x4000_0003, pointer_bytes: 4, execs: [11, 358], remounts: &[21, 52, 429, 61, 217, 346, 22] },
+        Abi {
+            arch: 0x4000_0003,
+            pointer_bytes: 4,
+            execs: [11, 358],
+            connect: 362,
+            remounts: &[21, 52, 429, 61, 217, 346, 22],
+        },
     ]
 } else if cfg!(target_arch = "aarch64") {
     &[
-        Abi { arch: 0xc000_00b7, pointer_bytes: 8, execs: [221, 281], remounts: &[40, 39, 429, 51, 41, 268] },
-        Abi { arch: 0x4000_0028, pointer_bytes: 4, execs: [11, 387], remounts: &[21, 52, 429, 61, 218, 375] },
+        Abi {
+            arch: 0xc000_00b7,
+            pointer_bytes: 8,
+            execs: [221, 281],
+            connect: 203,
+            remounts: &[40, 39, 429, 51, 41, 268],
+        },
+        Abi {
+            arch: 0x4000_0028,
+            pointer_bytes: 4,
+            execs: [11, 387],
+            connect: 283,
+            remounts: &[21, 52, 429, 61, 218, 375],
+        },
     ]
 } else {
     &[]
 };
 
-/// One `execve` or `execveat`, held until it is answered. The addresses are in the caller's memory.
+/// The arguments of a `connect`.
+#[derive(Clone, Copy)]
+pub struct Connect {
+    pub socket: RawFd,
+    pub address: u64,
+    pub length: usize,
+}
+
+/// One `execve`, `execveat` or `connect`, held until it is answered. The addresses are in the caller's memory.
 #[derive(Clone, Copy)]
 pub struct Notice {
     pub id: u64,
@@ -52,6 +86,8 @@ pub struct Notice {
     pub path: u64,
     pub argv: u64,
     pub environment: u64,
+    /// If it is there, the call is no exec.
+    pub connect: Option<Connect>,
     /// The system call as it was made.
     pub(super) number: u32,
     pub(super) arguments: [u64; 6],
@@ -68,7 +104,7 @@ fn owned(result: c_long) -> nix::Result<OwnedFd> {
     Errno::result(result).map(|descriptor| unsafe { OwnedFd::from_raw_fd(descriptor as RawFd) })
 }
 
-fn filter() -> Vec<sock_filter> {
+fn filter(holds_connects: bool) -> Vec<sock_filter> {
     let step = |code: u32, k: u32, jt: u8, jf: u8| sock_filter { code: code as u16, jt, jf, k };
     let load = BPF_LD | BPF_W | BPF_ABS;
     let equals = BPF_JMP | BPF_JEQ | BPF_K;
@@ -81,7 +117,10 @@ fn filter() -> Vec<sock_filter> {
             step(BPF_RET, libc::SECCOMP_RET_USER_NOTIF, 0, 0),
         ]
     };
-    let held = ABIS.iter().flat_map(|abi| abi.execs.iter().chain(abi.remounts).map(|&number| hold(abi.arch, number)));
+    let held = ABIS.iter().flat_map(|abi| {
+        let numbers = abi.execs.iter().chain(abi.remounts).chain(holds_connects.then_some(&abi.connect));
+        numbers.map(|&number| hold(abi.arch, number))
+    });
     held.flatten().chain([step(BPF_RET, libc::SECCOMP_RET_ALLOW, 0, 0)]).collect()
 }
 
@@ -96,11 +135,11 @@ impl Listener {
     }
 
     /// From now on each exec or remount in this process and its descendants waits for whoever holds the result.
-    pub fn install() -> nix::Result<Listener> {
+    pub fn install(holds_connects: bool) -> nix::Result<Listener> {
         if ABIS.is_empty() {
             return Err(Errno::ENOSYS);
         }
-        let mut steps = filter();
+        let mut steps = filter(holds_connects);
         let program = libc::sock_fprog { len: steps.len() as u16, filter: steps.as_mut_ptr() };
         // A filter would otherwise switch on a costly mitigation of speculation for the whole tree.
         let flags = libc::SECCOMP_FILTER_FLAG_NEW_LISTENER
@@ -149,8 +188,9 @@ impl Listener {
         Errno::result(result)?;
         let number = notice.data.nr as u32;
         let values = notice.data.args;
-        let abi = ABIS.iter().find(|abi| abi.arch == notice.data.arch && abi.execs.contains(&number));
-        let Some(&Abi { pointer_bytes, execs: [_, execveat], .. }) = abi else {
+        let is_its =
+            |abi: &&Abi| abi.arch == notice.data.arch && (abi.execs.contains(&number) || abi.connect == number);
+        let Some(&Abi { pointer_bytes, execs: [_, execveat], connect, .. }) = ABIS.iter().find(is_its) else {
             self.has_remounted.store(true, SeqCst);
             self.answer(notice.id, Response::Continue);
             return Err(Errno::EAGAIN);
@@ -158,6 +198,12 @@ impl Listener {
         let (directory, rest) =
             if number == execveat { (values[0] as RawFd, &values[1..]) } else { (libc::AT_FDCWD, &values[..]) };
         let [path, argv, environment] = [0, 1, 2].map(|at| rest[at] & u64::MAX >> (64 - 8 * pointer_bytes));
+        let connect = (number == connect).then_some(Connect {
+            socket: values[0] as RawFd,
+            address: argv,
+            length: values[2] as u32 as usize,
+        });
+        let [path, argv, environment] = if connect.is_some() { [argv, argv, 0] } else { [path, argv, environment] };
         Ok(Notice {
             id: notice.id,
             pid: notice.pid,
@@ -166,6 +212,7 @@ impl Listener {
             path,
             argv,
             environment,
+            connect,
             number,
             arguments: values,
         })

@@ -72,6 +72,9 @@ fn classify(book: &Rulebook, argv: &[String]) -> Ancestor {
     }
 }
 
+/// Some thousand records.
+const TAIL_BYTES: u64 = 1 << 20;
+
 /// A process's words. It can be given any name, as by `exec -a make bash`, so a shell or an interpreter goes by its file.
 fn words_of(book: &Rulebook, process: Process) -> Vec<String> {
     let mut argv = process::listed(process.pid, "cmdline");
@@ -90,7 +93,7 @@ impl Lineage {
     /// the processes were admitted as counts too.
     pub fn of(book: &Rulebook, pid: u32, run: Option<&str>, log: Option<&str>) -> Lineage {
         let processes = process::lineage(pid);
-        let admitted = log.zip(run).and_then(|(log, run)| Admitted::read(log, run).ok()).unwrap_or_default();
+        let admitted = log.zip(run).and_then(|(log, _)| Admitted::read(log, TAIL_BYTES).ok()).unwrap_or_default();
         let marker = run.map(|run| format!("{}={run}", layout::RUN_VARIABLE));
         // The launched program is the first to have the run's variable.
         let is_in_run = |process: &Process| {
@@ -112,8 +115,9 @@ impl Lineage {
             }
             let argv = if process.pid == pid { Vec::new() } else { words_of(book, process) };
             let now = if process.pid == pid { Ancestor::Wrapper } else { classify(book, &argv) };
-            let earlier =
-                || admitted.calls_of(process).iter().map(|argv| classify(book, argv)).find(|kind| kind.runs_file());
+            let earlier = || {
+                admitted.calls_of(process, run).iter().map(|argv| classify(book, argv)).find(|kind| kind.runs_file())
+            };
             let kind = if now.runs_file() { now } else { earlier().unwrap_or(now) };
             if kind == Ancestor::Other {
                 break;

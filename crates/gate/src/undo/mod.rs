@@ -1,6 +1,6 @@
 //! The step of `admit` between approval and the record: what the call could destroy is saved.
 
-mod admitted;
+pub(crate) mod admitted;
 mod command;
 mod label;
 mod lineage;

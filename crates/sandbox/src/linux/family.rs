@@ -8,6 +8,7 @@ use nix::sys::signal::kill;
 use nix::unistd::Pid;
 
 use shimgate_engine::policy::Standing;
+use shimgate_gate::AdbCall;
 use shimgate_gate::process::{self, Process};
 use shimgate_gate::undo::AgentCommand;
 use shimgate_undo::Owner;
@@ -25,6 +26,8 @@ pub struct Label {
     /// The `seq` of the call that the process runs.
     pub call: Option<u64>,
     pub command: Option<Arc<AgentCommand>>,
+    /// That call, if it is one of adb's and the run has an adb gate.
+    pub adb_call: Option<Arc<AdbCall>>,
 }
 
 /// Where a call that is being made stands in the tree.
@@ -79,7 +82,7 @@ impl Family {
 
     /// An orphan with no label of its own is in doubt, and so counts as the agent.
     pub fn kin(&self, pid: u32) -> Kin {
-        let in_doubt = Label { standing: Standing::Agent, vouches: false, call: None, command: None };
+        let in_doubt = Label { standing: Standing::Agent, vouches: false, call: None, command: None, adb_call: None };
         let Some(status) = process::status(pid) else {
             return Kin { process: None, caller: in_doubt, is_own_label: false };
         };

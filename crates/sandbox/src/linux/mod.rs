@@ -13,10 +13,13 @@ mod tree;
 
 use std::convert::Infallible;
 
-use anyhow::Result;
+use std::os::fd::AsRawFd;
+
+use anyhow::{Context, Result};
 use shimgate_engine::policy::Capabilities;
 use shimgate_gate::Admitted;
 use shimgate_gate::limited::Limits;
+use shimgate_gate::sys::seccomp;
 
 use self::confine::Confinement;
 use crate::{Confined, Run, Sandbox};
@@ -33,6 +36,12 @@ impl Sandbox for Linux {
 
     fn probe_confinement(&self) -> Result<()> {
         confine::probe()
+    }
+
+    fn probe_steering(&self) -> Result<()> {
+        let file = std::fs::File::open("/dev/null")?;
+        let copied = seccomp::descriptor_of(std::process::id(), file.as_raw_fd());
+        copied.map(drop).context("`pidfd_getfd` is forbidden here, as it is by Docker's default profile")
     }
 
     fn confine(&mut self, capabilities: Capabilities) -> Result<Confined> {

@@ -24,7 +24,7 @@ pub fn probe() -> Result<()> {
     let (mut ours, mut theirs) = UnixStream::pair()?;
     let ForkResult::Parent { child } = sys::fork()? else {
         drop(ours);
-        let error = Listener::install().err().map_or(0, |error| error as u8);
+        let error = Listener::install(false).err().map_or(0, |error| error as u8);
         // The child stays until the parent has tried to read its memory.
         let _ = theirs.write_all(&[error]).and_then(|()| theirs.read(&mut [0]));
         std::process::exit(0)

@@ -64,7 +64,7 @@ pub fn start(admitted: Admitted, limits: Limits, run: Run, confinement: Option<C
     let ForkResult::Parent { child: agent } = sys::fork()? else {
         drop(from_agent);
         drop(to_front);
-        come_under(confinement, to_supervisor)?;
+        come_under(confinement, run.adb_gate.is_some(), to_supervisor)?;
         signals.restore()?;
         return Ok(admitted.start(&gate, limits)?);
     };
@@ -82,11 +82,11 @@ pub fn start(admitted: Admitted, limits: Limits, run: Run, confinement: Option<C
 }
 
 /// Makes this process the top of the supervised tree.
-fn come_under(confinement: Option<Confinement>, supervisor: UnixStream) -> Result<(), Stop> {
+fn come_under(confinement: Option<Confinement>, holds_connects: bool, supervisor: UnixStream) -> Result<(), Stop> {
     if let Some(confinement) = confinement {
         confinement.enter().map_err(Stop::failure)?;
     }
-    let sent = Listener::install().and_then(|listener| listener.send_over(supervisor.as_fd()));
+    let sent = Listener::install(holds_connects).and_then(|listener| listener.send_over(supervisor.as_fd()));
     sent.map_err(|error| Stop::failure(format!("cannot start supervising: {}", error.desc())))
 }
 

@@ -56,14 +56,16 @@ type Inputs = BTreeMap<*const Word, Rc<Stdin>>;
 pub fn credentials(book: &Rulebook, input: Action, decision: &Decision) -> Result<Credentials, Damaged> {
     let context = Context { side: Side::Host, depth: 0, stdin: None, is_guess: false };
     let size = match input {
-        Action::Exec(argv) => argv.iter().map(|word| word.len() + 1).sum(),
+        Action::Exec(argv) | Action::Unreadable(argv, _) => argv.iter().map(|word| word.len() + 1).sum(),
         Action::Shell(text) | Action::Unsplit(text, _) => text.len(),
         Action::File(..) | Action::Tool(_) => 0,
     };
     let budget = limits::NESTING * size;
     let mut reader = Reader { book, found: Credentials::default(), budget, guess_budget: GUESS_FACTOR * size };
     match input {
-        Action::Exec(argv) => reader.simple_command(&Vec::from_iter(argv.iter().map(Word::literal)), context),
+        Action::Exec(argv) | Action::Unreadable(argv, _) => {
+            reader.simple_command(&Vec::from_iter(argv.iter().map(Word::literal)), context)
+        }
         Action::Shell(text) | Action::Unsplit(text, _) => reader.script(text, context),
         Action::File(..) | Action::Tool(_) => {}
     }

@@ -46,6 +46,12 @@ pub(super) fn prepare(analysis: &mut Analysis, invoked: Invoked) {
                 analysis.hazard(Hazard::UnsafeWord, message, &line, "send one command a call");
             }
         }
+        // The server opens the second operand as a service, for whoever connects.
+        "forward" if !parsed.has(1, "--remove") => {
+            if let Some(service) = parsed.operands.get(1).filter(|service| service.is_literal()) {
+                super::route::run_service(analysis, invoked, &service.text);
+            }
+        }
         "connect" | "pair" => super::suspect_address(analysis, parsed),
         _ => {}
     }

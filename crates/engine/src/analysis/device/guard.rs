@@ -21,7 +21,7 @@ pub(super) fn first_unguarded<'w>(
     words: &'w [String],
     joined: &Joined,
     script: &Script,
-    fragments: &[String],
+    fragments: &[&str],
 ) -> Option<(&'w str, &'static str)> {
     if words.len() < 2 {
         return None;
@@ -40,9 +40,11 @@ pub(super) fn first_unguarded<'w>(
     let pieces = |span: &Range<usize>| {
         starts.partition_point(|&start| start < span.end) - ends.partition_point(|&end| end <= span.start)
     };
+    // The command after one of these may be given as one word.
     let su = words.iter().position(|word| word == "su" || word.ends_with("/su"));
+    let su = su.or((words[0] == "run-as").then_some(1));
 
-    let is_meant = |word: &String| is_plain_syntax(word) || fragments.contains(word);
+    let is_meant = |word: &String| is_plain_syntax(word) || fragments.contains(&word.as_str());
     let suspects = || words.iter().zip(&joined.spans).enumerate().filter(|(_, (word, _))| !is_meant(word));
     let found = suspects().find_map(|(index, (word, span))| {
         let problem = match syntax[span.clone()].iter().flatten().next() {

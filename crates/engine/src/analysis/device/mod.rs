@@ -6,6 +6,7 @@ mod guard;
 pub(super) mod hdc;
 pub(super) mod paths;
 pub(super) mod route;
+pub(super) mod statement;
 
 use std::rc::Rc;
 
@@ -28,6 +29,8 @@ pub(super) fn prepare(analysis: &mut Analysis, parsed: &Parsed, words: &[Word], 
         Language::Git | Language::Sqlite => return,
     };
     scope.serial = Some(serial.filter(|serial| !serial.text.is_empty()).unwrap_or(Word::unread("")));
+    // Under WSL, `adb.exe` makes its connections from Windows.
+    scope.meets_adb_gate = analysis.device_state().has_gate_ahead && crate::path::name(&words[0].text) == "adb";
     let invoked = Invoked { parsed, words, scope };
     match language {
         Language::Adb => adb::prepare(analysis, invoked),

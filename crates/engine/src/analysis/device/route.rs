@@ -2,15 +2,20 @@
 
 use shimgate_device_shell::{Command, Fragment, Joined, Route};
 
+use super::statement::is_bare_shell;
 use super::{guard, subcommand};
 use crate::analysis::{Analysis, Invoked, Scope, command, script};
-use crate::model::{Circumstance, DeviceCommand, Fact, Hazard, Rewrite, Word, word};
+use crate::model::{Circumstance, DeviceCommand, Effect, Entrance, Fact, Finding, Hazard, Rewrite, Word, word};
+use crate::path::is_listed;
 use crate::policy::ShellMode;
 use crate::syntax::shell::{self, Dialect, Error, Script};
 use crate::text;
 
 /// The longest command that `adb shell -x` carries.
 const OLD_PROTOCOL_LIMIT: usize = 4090;
+
+/// A tunnel to this leads round the adb server.
+const DAEMONS_OWN_SOCKET: &str = "tcp:5555";
 
 /// A command on its way from a client to a device's shell.
 struct Sent<'s> {
@@ -47,7 +52,8 @@ pub(in crate::analysis) fn run(analysis: &mut Analysis, client: Invoked, words: 
     if is_outermost && !words.is_empty() {
         analysis.describe_device_command(DeviceCommand { route, start: client.words.len() - words.len() });
     }
-    let is_quoted = analysis.book().policy.device.shell == ShellMode::Quote;
+    // The adb gate is given the string that the words have already become.
+    let is_quoted = analysis.book().policy.device.shell == ShellMode::Quote && analysis.entrance() != Entrance::Adb;
     let mut sent =
         Sent { client, route, words: words.iter().map(|word| word.text.clone()).collect(), is_quoted, scope };
     if is_quoted && !words.is_empty() {
@@ -62,9 +68,12 @@ pub(in crate::analysis) fn run(analysis: &mut Analysis, client: Invoked, words: 
     sent.analyse(analysis);
 }
 
-/// `adb raw SERVICE`, whose service may be a shell.
-fn run_service(analysis: &mut Analysis, client: Invoked, service: &str) {
+/// A service of the device's daemon, which may be a shell.
+pub(super) fn run_service(analysis: &mut Analysis, client: Invoked, service: &str) {
     let scope = client.scope.on_device();
+    if is_listed(&analysis.book().device_paths().sockets, service) && service != DAEMONS_OWN_SOCKET {
+        return analysis.add(Finding::new(Effect::DeviceUse), &scope);
+    }
     analysis.unreadable(service, Circumstance::RawService, &scope);
     if let Some((name, script)) = service.split_once(':')
         && matches!(name.split(',').next(), Some("shell" | "exec"))
@@ -84,6 +93,12 @@ pub(in crate::analysis) fn run_directly(analysis: &mut Analysis, words: &[Word],
     }
 }
 
+/// The words that are syntax: the policy's, and those of known clients.
+fn fragments<'a>(analysis: &Analysis<'a>) -> impl Iterator<Item = &'a str> + use<'a> {
+    let book = analysis.book();
+    book.policy.device.fragments.iter().chain(&book.device_paths().fragments).map(String::as_str)
+}
+
 impl Sent<'_> {
     fn analyse(&self, analysis: &mut Analysis) {
         let joined = self.route.join(&self.words);
@@ -93,6 +108,10 @@ impl Sent<'_> {
 
         if let Some(message) = self.excess(analysis) {
             return analysis.over_limit(message);
+        } else if self.scope.meets_adb_gate && is_bare_shell(analysis.book(), &string) {
+            // The adb gate judges what the shell is then given.
+            analysis.note_unread();
+            return analysis.add(Finding::new(Effect::DeviceRead), &self.scope);
         } else if self.words.is_empty() || string.is_empty() && self.route.string_limit().is_some() {
             return analysis.unreadable("", Circumstance::InteractiveShell, &self.scope);
         } else if string.trim_start().starts_with(['-', '+']) {
@@ -139,11 +158,13 @@ impl Sent<'_> {
 
     /// Notes shell syntax that the caller did not plainly mean, and then reads the script.
     fn analyse_script(&self, analysis: &mut Analysis, joined: &Joined, script: &Script) {
-        let fragments = &analysis.book().policy.device.fragments;
+        let fragments = &Vec::from_iter(fragments(analysis));
         let unguarded =
             if self.is_quoted { None } else { guard::first_unguarded(&self.words, joined, script, fragments) };
         if let Some((word, problem)) = unguarded {
-            let message = format!("the device's shell would not take this word as it is: {problem}");
+            let message = format!(
+                "the device's shell would not take this word as it is: {problem}. If that is meant, `device.fragments` can list it"
+            );
             let corrected = self.corrected(analysis).unwrap_or_default();
             analysis.hazard(Hazard::UnguardedWord, message, word, &corrected);
         } else if let Some(error @ (Error::Unclosed(_) | Error::Unexpected(_))) = &script.error {
@@ -156,7 +177,8 @@ impl Sent<'_> {
         } else if !guard::is_literal(script) {
             analysis.observe(Fact::CompoundDeviceCommand);
         }
-        script::analyse_parsed(analysis, script, &self.scope);
+        let earlier = analysis.device_state().earlier_statements;
+        script::analyse_parsed(analysis, earlier, script, &self.scope);
     }
 
     /// The client's whole command, with each word quoted that is not just an operator.
@@ -174,7 +196,7 @@ impl Sent<'_> {
     ) -> Result<Vec<String>, shimgate_device_shell::Error> {
         let mut command = Command::new(text::to_bytes(&self.words[0]));
         for word in &self.words[1..] {
-            let fragments = analysis.book().policy.device.fragments.iter().map(String::as_str);
+            let fragments = fragments(analysis);
             command =
                 match Fragment::declared(word.as_bytes(), fragments.chain(is_syntax(word).then_some(word.as_str()))) {
                     Some(fragment) => command.fragment(fragment),

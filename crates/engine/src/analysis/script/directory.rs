@@ -56,7 +56,7 @@ pub(super) fn changes_directory(nodes: &[Node]) -> bool {
 }
 
 /// The same for any part of `nodes`: also a subshell, a trap or a sourced file.
-pub(super) fn may_ever_move(nodes: &[Node]) -> bool {
+pub(in crate::analysis) fn may_ever_move(nodes: &[Node]) -> bool {
     nodes.iter().any(|node| match node {
         Node::Command(simple) => {
             let name = name_of(simple);

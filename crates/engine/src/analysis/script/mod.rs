@@ -9,7 +9,8 @@ mod words;
 
 pub(super) use words::assign;
 
-use self::directory::{History, changes_directory, may_ever_move};
+pub(super) use self::directory::may_ever_move;
+use self::directory::{History, changes_directory};
 use self::failed_cd::FailedCd;
 use self::values::{Names, Values};
 use super::{Analysis, Scope, command, device, secrets};
@@ -23,9 +24,13 @@ pub(super) fn analyse(analysis: &mut Analysis, text: &Word, scope: &Scope) -> Op
     Shell::new(scope).text(analysis, text)
 }
 
-/// Analyses text that has been read already.
-pub(super) fn analyse_parsed(analysis: &mut Analysis, script: &Script, scope: &Scope) {
-    Shell::new(scope).script(analysis, script);
+/// Analyses text that has been read already, in a shell that has run `earlier`.
+pub(super) fn analyse_parsed(analysis: &mut Analysis, earlier: &str, script: &Script, scope: &Scope) {
+    let mut shell = Shell::new(scope);
+    if !earlier.is_empty() {
+        analysis.unrecorded(|analysis| drop(shell.text(analysis, &Word::literal(earlier))));
+    }
+    shell.script(analysis, script);
 }
 
 /// A shell as it goes through its text.

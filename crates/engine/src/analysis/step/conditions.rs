@@ -3,8 +3,9 @@
 use super::declared::Declaration;
 use super::{Origin, Step, Use};
 use crate::analysis::when::{self, Held};
-use crate::catalog::{Command, DeclaredEffect, Role, Side, Slot, When, Why};
+use crate::catalog::{Command, DeclaredEffect, Role, Side, Slot, ValuePattern, When, Why};
 use crate::model::{Cause, Circumstance, Effect, Explanation, Form, Marks, Trigger, Word};
+use crate::pattern;
 use crate::syntax::argv::Parsed;
 
 /// An effect that the catalog gives no reason for has no cause of its own.
@@ -26,8 +27,32 @@ fn may_become_options(word: &Word, dir: Option<&str>) -> bool {
         // A shell starts in the root directory, where no name starts with a dash.
         Form::Glob(glob) if dir == Some("/") && !glob.starts_with('-') => false,
         Form::Glob(glob) => glob.starts_with(['*', '?', '-']) && !glob.contains(['/', ':']),
-        Form::Unread => true,
+        Form::Unread | Form::UnreadValue => true,
     }
+}
+
+/// Whether any of a device's words may become options. A quoted word that is an option's value stays only that.
+fn is_open_ended(parsed: &Parsed, words: &[Word], dir: Option<&str>) -> bool {
+    let values = parsed.options.iter().filter(|given| given.sure).flat_map(|given| &given.values);
+    let mut values = Vec::from_iter(values.filter(|value| value.form == Form::UnreadValue));
+    words.iter().filter(|word| may_become_options(word, dir)).any(|word| {
+        let as_value = values.iter().position(|value| *value == word);
+        as_value.map(|at| values.swap_remove(at)).is_none()
+    })
+}
+
+/// Whether the rule is about a value that is only known on the device.
+fn tests_unread_value(rule: &When, parsed: &Parsed, depth: usize) -> bool {
+    let may_fit = |values: &[Word]| match values {
+        [name, value] if name.is_literal() => {
+            let is_about_name = |pattern: &ValuePattern| {
+                pattern::overlap(&pattern.pattern, &format!("{} *", pattern::escape(&name.text)))
+            };
+            value.is_unread() && rule.value.iter().any(is_about_name)
+        }
+        _ => values.iter().any(Word::is_unread),
+    };
+    !rule.value.is_empty() && parsed.given(depth, &rule.option).any(|given| may_fit(&given.values))
 }
 
 fn has_option_that_runs_commands(command: &Command) -> bool {
@@ -39,21 +64,22 @@ impl<'s> Step<'s, '_> {
     /// Works out the declared effects, and gives the operands' slots.
     pub(super) fn apply_conditions(&mut self, uses: &mut Vec<Use<'s>>) -> &'s [Slot] {
         let parsed = self.parsed;
-        let is_open_ended = self.scope.side == Side::Device
-            && self.words.iter().any(|word| may_become_options(word, self.scope.dir.as_deref()));
+        let is_on_device = self.scope.side == Side::Device;
+        let is_open_ended = is_on_device && is_open_ended(parsed, self.words, self.scope.dir.as_deref());
         let mut slots = parsed.leaf().operands.as_deref();
         let mut is_replaced = !parsed.unknown_subcommand.is_empty();
         for (depth, command) in parsed.entries.iter().enumerate() {
             for (index, rule) in command.when.iter().enumerate() {
                 // A rule about operands, or about no option in particular, is about that entry's own call.
                 let applies = depth + 1 == parsed.entries.len() || !rule.option.is_empty() && rule.operands.is_none();
-                if !applies || is_open_ended && rule.lowers() {
+                let may_hold = is_open_ended || is_on_device && tests_unread_value(rule, parsed, depth);
+                if !applies || may_hold && rule.lowers() {
                     continue;
                 }
                 let held = when::holds(rule, parsed, depth);
                 if held.is_some() {
                     slots = rule.operands.as_deref().or(slots);
-                } else if !is_open_ended {
+                } else if !may_hold {
                     continue;
                 }
                 is_replaced |= !rule.becomes.is_empty();

@@ -133,8 +133,10 @@ impl<'s> Step<'s, '_> {
                 }
             }
             Role::DeviceRead => paths::touch(self.analysis, word, Access::Read, Marks::NONE, &self.scope.on_device()),
+            Role::DeviceLook => paths::touch(self.analysis, word, Access::Look, Marks::NONE, &self.scope.on_device()),
             Role::DeviceWrite if !self.is_dry_run => {
-                paths::touch(self.analysis, word, Access::Write, Marks::NONE, &self.scope.on_device());
+                let sources = self.sources(used, word);
+                device::paths::copy_to(self.analysis, word, sources, &self.scope.on_device());
             }
             _ => {}
         }
@@ -195,21 +197,28 @@ impl<'s> Step<'s, '_> {
         remote.effects.into_iter().for_each(|(effect, why)| self.declare(effect, why));
     }
 
+    /// The operands that are copied or moved to `destination`.
+    fn sources(&self, used: &Use, destination: &Word) -> &'s [Word] {
+        match self.parsed.operands.split_last() {
+            Some((last, others)) if used.is_operand() && last == destination => others,
+            _ => &self.parsed.operands,
+        }
+    }
+
     /// The last operand of `cp`: a file, or a directory that each other operand lands in.
     fn destination(&mut self, used: &Use, word: &Word) {
-        let is_on_host = self.scope.side == Side::Host;
+        let sources = self.sources(used, word);
+        if self.scope.side == Side::Device && !self.is_dry_run && word.text != "-" {
+            return device::paths::copy_to(self.analysis, word, sources, &self.scope);
+        }
         let is_directory = match &self.scope.dir {
-            Some(dir) if is_on_host && word.is_literal() => {
+            Some(dir) if self.scope.side == Side::Host && word.is_literal() => {
                 self.analysis.files().resolve(dir, &word.text, true).entry == Entry::Directory
             }
             _ => false,
         };
-        let sources = match self.parsed.operands.split_last() {
-            Some((last, others)) if used.is_operand() && last == word => others,
-            _ => &self.parsed.operands,
-        };
         // `mv` and `ln` take the place of a link that is there, where `cp` writes through it.
-        let access = if used.role == Role::Replace && is_on_host { Access::Remove } else { Access::Write };
+        let access = if used.role == Role::Replace { Access::Remove } else { Access::Write };
         if !is_directory {
             return self.path(used, word, access);
         } else if sources.is_empty() {

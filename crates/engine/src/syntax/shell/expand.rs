@@ -100,7 +100,8 @@ fn glob(atoms: &[Atom]) -> Option<String> {
 
 impl Expander<'_> {
     pub fn words(&self, word: &RawWord) -> Vec<Word> {
-        self.known(word).unwrap_or_else(|| vec![Word::unread(word.text())])
+        let form = if word.is_one_word { Form::UnreadValue } else { Form::Unread };
+        self.known(word).unwrap_or_else(|| vec![Word { text: word.text(), form }])
     }
 
     /// For places where a shell neither splits nor globs, such as an assignment.
@@ -111,7 +112,7 @@ impl Expander<'_> {
             _ => self.0(part).map(Part::Quoted),
         };
         let parts = word.parts.iter().map(filled).collect::<Option<_>>();
-        let known = parts.and_then(|parts| self.finish(atoms(&RawWord { parts, span: 0..0 })));
+        let known = parts.and_then(|parts| self.finish(atoms(&RawWord { parts, span: 0..0, is_one_word: false })));
         known.map_or_else(|| Word::unread(word.text()), |known| Word::literal(known.text))
     }
 
@@ -171,7 +172,12 @@ impl Expander<'_> {
             _ if has_inner_tilde(&atoms) => return None,
             _ => {}
         }
-        let text = RawWord { parts: vec![Part::Quoted(atoms.iter().map(|atom| atom.0).collect())], span: 0..0 }.text();
+        let text = RawWord {
+            parts: vec![Part::Quoted(atoms.iter().map(|atom| atom.0).collect())],
+            span: 0..0,
+            is_one_word: false,
+        }
+        .text();
         Some(Word { text, form: glob(&atoms).map_or(Form::Literal, Form::Glob) })
     }
 }

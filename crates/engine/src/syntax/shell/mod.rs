@@ -100,6 +100,8 @@ pub(crate) struct Redirect {
 pub(crate) struct RawWord {
     pub parts: Vec<Part>,
     pub span: Range<usize>,
+    /// Whatever its values are, a shell makes exactly one argument of it.
+    pub is_one_word: bool,
 }
 
 #[derive(Debug, Clone)]

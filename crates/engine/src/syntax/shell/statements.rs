@@ -174,7 +174,8 @@ impl Reader<'_> {
     fn for_loop(&mut self, is_select: bool) -> Read<Vec<Node>> {
         self.skip_blanks();
         let mut name = None;
-        let mut words = vec![RawWord { parts: vec![Part::Computed("$@".into())], span: self.at..self.at }];
+        let mut words =
+            vec![RawWord { parts: vec![Part::Computed("$@".into())], span: self.at..self.at, is_one_word: false }];
         if !(self.rest().starts_with("((") && self.arithmetic()?) {
             name = Some(self.required_word()?.text());
             self.skip_lines()?;
@@ -225,7 +226,8 @@ impl Reader<'_> {
 
     /// `[[ … ]]`, as a command of that name whose operators are left out.
     fn test(&mut self, start: usize) -> Read<Vec<Node>> {
-        let mut words = vec![RawWord { parts: vec![Part::Quoted("[[".into())], span: start..self.at }];
+        let mut words =
+            vec![RawWord { parts: vec![Part::Quoted("[[".into())], span: start..self.at, is_one_word: false }];
         while !self.keyword("]]") {
             if let Some(word) = self.next_word()? {
                 words.push(word);
@@ -351,7 +353,7 @@ impl Reader<'_> {
         if end == self.text.len() && self.dialect == Dialect::Mksh {
             return Err(Error::Unclosed("here-document"));
         }
-        let mut text = RawWord { parts: Vec::new(), span: start..end };
+        let mut text = RawWord { parts: Vec::new(), span: start..end, is_one_word: false };
         let lines = self.text[start..end].split_inclusive('\n');
         let written = String::from_iter(
             lines.map(|line| if document.strips_tabs { line.trim_start_matches('\t') } else { line }),
@@ -446,5 +448,5 @@ pub(crate) fn assignment(word: &RawWord) -> Option<(String, RawWord)> {
         return None;
     };
     let parts = std::iter::once(start).chain(word.parts[1..].iter().cloned()).collect();
-    Some((name, RawWord { parts, span: word.span.clone() }))
+    Some((name, RawWord { parts, span: word.span.clone(), is_one_word: false }))
 }

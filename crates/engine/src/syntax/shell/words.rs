@@ -36,7 +36,9 @@ impl Reader<'_> {
     pub(super) fn word(&mut self) -> Read<RawWord> {
         let start = self.at;
         let mut parts = Vec::new();
+        let mut may_split = false;
         while let Some(next) = self.peek() {
+            may_split |= "$`*?[{+@!".contains(next);
             let opens = self.rest()[next.len_utf8()..].starts_with('(');
             if opens && "<>".contains(next) && self.dialect == Dialect::Bash {
                 let at = self.at;
@@ -51,7 +53,9 @@ impl Reader<'_> {
                 self.piece(&mut parts)?;
             }
         }
-        Ok(RawWord { parts, span: start..self.at })
+        let is_list = |part: &Part| matches!(part, Part::Computed(written) if written.contains('@') && !written.starts_with("$("));
+        let is_one_word = !may_split && !parts.iter().any(is_list);
+        Ok(RawWord { parts, span: start..self.at, is_one_word })
     }
 
     /// One unquoted character, or all that it opens.

@@ -1,16 +1,17 @@
 //! A process of the tree, as the caller that `admit` asks about and talks to.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use nix::sys::signal::Signal;
 use shimgate_audit::Receipt;
 use shimgate_engine::policy::{Standing, Started, hook};
-use shimgate_engine::{Decision, Origin, World};
+use shimgate_engine::{Action, Decision, Origin, World};
 use shimgate_gate::approval::{Ask, Referral};
 use shimgate_gate::backend::Backend;
 use shimgate_gate::handover::{Shown, Subject};
 use shimgate_gate::undo::{Belonging, Provenance};
-use shimgate_gate::{Approval, Attempt, Caller, Patience, Stop, admit, process};
+use shimgate_gate::{AdbCall, Approval, Attempt, Caller, Patience, Stop, admit, process};
 
 use super::Exec;
 use crate::linux::family::Label;
@@ -24,6 +25,7 @@ pub struct Admitted {
     pub approval: Option<Approval>,
     pub runs_file: bool,
     pub vouches: bool,
+    pub adb_call: Option<Arc<AdbCall>>,
 }
 
 pub struct Held<'h> {
@@ -81,20 +83,31 @@ impl Held<'_> {
         let is_restart = is_new && !is_models && origin == Origin::Agent;
         let command = kin.caller.command.clone().filter(|_| is_restart).unwrap_or(command);
         if let Some(process) = kin.process {
-            supervisor.family.label(
-                process,
-                Label { standing, vouches, call: Some(admitted.receipt.seq()), command: Some(command) },
-            );
+            let call = Some(admitted.receipt.seq());
+            let adb_call = admitted.adb_call.clone();
+            supervisor.family.label(process, Label { standing, vouches, call, command: Some(command), adb_call });
         }
         Ok(admitted)
     }
 
     /// Tells the caller why, if the call is not admitted.
     pub fn admit(&self, attempt: &Attempt) -> Result<Admitted, Stop> {
-        let Exec { gate, book, backend, .. } = *self.exec;
+        let Exec { supervisor, gate, book, backend, .. } = *self.exec;
         let admitted = admit(gate, book, backend, self, attempt).and_then(|verdict| {
+            let receipt = verdict.result.clone()?;
+            let adb_call = match (attempt.call.action, &supervisor.run.adb_gate) {
+                (Action::Exec(argv), Some(_)) => AdbCall::of(argv, &verdict, Some(receipt.seq()), &book.policy.digest),
+                _ => None,
+            };
             let Decision { rewritten, runs_file, vouches, .. } = verdict.decision;
-            Ok(Admitted { receipt: verdict.result?, rewritten, approval: verdict.approval, runs_file, vouches })
+            Ok(Admitted {
+                receipt,
+                rewritten,
+                approval: verdict.approval,
+                runs_file,
+                vouches,
+                adb_call: adb_call.map(Arc::new),
+            })
         });
         admitted.inspect_err(|stop| self.explain(stop))
     }
@@ -138,6 +151,10 @@ impl Caller for Held<'_> {
 
     fn provenance(&self) -> Provenance<'_> {
         self.provenance
+    }
+
+    fn has_adb_gate(&self) -> bool {
+        self.exec.supervisor.run.is_adb_steered
     }
 
     fn earlier_approval(&self) -> Option<&Approval> {

@@ -69,7 +69,10 @@ impl Exec<'_> {
         }
         let _ = supervisor.launched.set(command.clone());
         let standing = supervisor.run.origins.of_launched(book.programs(), argv);
-        supervisor.family.label(process, Label { standing, vouches: false, call: None, command: Some(command) });
+        let adb_call = supervisor.run.adb_call.clone();
+        supervisor
+            .family
+            .label(process, Label { standing, vouches: false, call: None, command: Some(command), adb_call });
     }
 
     fn admit_command(&self, caller: &Held, program: &Program, argv: &[String], key: Key) -> Result<(), Stop> {

@@ -54,6 +54,7 @@ impl Exec<'_> {
                 rewritten: None,
                 approval: None,
                 runs_file: true,
+                adb_call: None,
             }),
             _ => {
                 let call = Call::new(Action::Exec(argv), target.cwd(), Entrance::Link);

@@ -77,6 +77,15 @@ impl Memory {
         Err(Errno::E2BIG)
     }
 
+    pub fn bytes(&self, address: u64, length: usize) -> nix::Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        self.scan(address as usize, |piece| {
+            bytes.extend_from_slice(&piece[..piece.len().min(length - bytes.len())]);
+            bytes.len() == length
+        })?;
+        Ok(bytes)
+    }
+
     pub fn string(&self, address: u64) -> nix::Result<String> {
         let mut bytes = Vec::new();
         self.scan(address as usize, |piece| {

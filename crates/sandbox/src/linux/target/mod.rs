@@ -85,6 +85,11 @@ impl Target {
         fs::read_link(format!("/proc/{}/{name}", self.pid)).ok().map(to_text)
     }
 
+    /// The same link of the supervisor's.
+    pub fn own_link(name: &str) -> Option<String> {
+        fs::read_link(format!("/proc/self/{name}")).ok().map(to_text)
+    }
+
     pub fn cwd(&self) -> Option<&str> {
         let is_there = |cwd: &String| cwd.starts_with('/') && (!cwd.ends_with(" (deleted)") || to_path(cwd).exists());
         self.cwd.get_or_init(|| self.link("cwd").filter(is_there)).as_deref()
