@@ -7,18 +7,22 @@ mod input;
 use std::path::PathBuf;
 use std::sync::LazyLock;
 
+use shimgate_adb::protocol::request::Request;
+use shimgate_adb::protocol::service::{Service, Shell};
+use shimgate_adb::protocol::{frame, packet, sync};
 use shimgate_audit::{Link, Log, Redactor, Verifier};
 use shimgate_compile::examples::sample_setting;
 use shimgate_compile::{Adapter, Builtin, Compiled, LayerFile, Sample, Setting, Source, compile};
 use shimgate_control::hooks::payload::{Intent, Payload};
 use shimgate_engine::table::Table;
-use shimgate_engine::{Action, Call, Decision, Entrance, Layer, Level, Rulebook, judge, submitted, text};
+use shimgate_engine::{Action, Call, Decision, Entrance, Layer, Level, Rulebook, Statement, judge, submitted, text};
 use shimgate_gate::handover::Subject;
 use shimgate_gate::{Gate, Settings, layout, snapshot};
 
 pub type Target = fn(&[u8]);
 
-pub const ALL: [(&str, Target); 9] = [
+pub const ALL: [(&str, Target); 10] = [
+    ("adb", adb),
     ("argv", argv),
     ("shell", shell),
     ("device", device),
@@ -168,6 +172,38 @@ fn hook(bytes: &[u8]) {
             }
             Ok(None) => {}
             Err(error) => assert!(!error.to_string().is_empty()),
+        }
+    }
+}
+
+/// Whatever a client of the adb server sends is read or refused, and what is read can be judged.
+fn adb(bytes: &[u8]) {
+    let judge = |words: Vec<String>| {
+        assert!(!words.iter().any(|word| word.contains('\0')));
+        decide(&PLAIN, Action::Exec(&[vec!["adb".into()], words].concat()));
+    };
+    let input = &mut &bytes[..];
+    while let Ok(text) = frame::read(input) {
+        assert!(frame::read(&mut &frame::of(&text)[..]).is_ok_and(|again| again == text));
+        match Request::parse(&text) {
+            Request::Host(host) => judge(host.words),
+            Request::Device(Service::Other(words)) => judge(words),
+            Request::Device(Service::Shell(shell)) => {
+                judge(Shell::words(&shell.command));
+                while let Ok(packet) = packet::read(input) {
+                    Statement::read(&PLAIN.open(Table(&BUILTIN.table)).unwrap(), &text::from_bytes(&packet.data));
+                }
+            }
+            Request::Device(Service::Sync) => {
+                while let (start, Ok(request)) = (*input, sync::Request::read(input)) {
+                    assert!(start.starts_with(&request.bytes) || request.operation == sync::Operation::Quit);
+                    if request.operation != sync::Operation::Unknown {
+                        judge(request.words());
+                    }
+                    while request.has_data() && sync::Chunk::read(input).is_ok_and(|chunk| chunk.length.is_some()) {}
+                }
+            }
+            Request::Select { .. } | Request::Unknown | Request::Device(Service::Unknown) => {}
         }
     }
 }

@@ -5,6 +5,8 @@ mod targets;
 
 use std::fs;
 
+use shimgate_adb::protocol::{frame, sync};
+
 fn seeds(target: &str) -> Vec<Vec<u8>> {
     let lines = targets::BUILTIN.examples.iter().map(|example| example.line.as_str());
     let words = lines.clone().filter_map(shlex::split);
@@ -19,6 +21,19 @@ fn seeds(target: &str) -> Vec<Vec<u8>> {
         "network" => words.flatten().filter(|word| word.contains([':', '@'])).map(Into::into).collect(),
         "plan" => {
             lines.step_by(20).map(|line| serde_json::json!({"actions": [{"cmd": line}]}).to_string().into()).collect()
+        }
+        "adb" => {
+            let encode = |request: &String| match Vec::from_iter(request.split(' '))[..] {
+                ["sync", id, path, ..] => sync::message(id.as_bytes().try_into().unwrap(), path),
+                _ => frame::of(request),
+            };
+            let connections = |row: &str| {
+                let row: serde_json::Value = serde_json::from_str(row).unwrap();
+                serde_json::from_value::<Vec<Vec<String>>>(row["services"].clone()).unwrap()
+            };
+            let rows = fs::read_to_string("tests/data/adb-services.jsonl").unwrap();
+            let all = rows.lines().flat_map(connections).map(|requests| requests.iter().flat_map(encode).collect());
+            Vec::from_iter(std::collections::BTreeSet::<Vec<u8>>::from_iter(all))
         }
         "hook" => {
             let files =

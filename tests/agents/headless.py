@@ -138,6 +138,8 @@ def tools(mode, scene):
     ]
     checks = act(scene, mode, argv, [use for use in uses if use])
 
+    if mode.is_disabled and agent.loses_hook:
+        return conclude(scene, checks | {"the run did not warn": "switches the agent's hook off" in scene.printed}, [])
     stopped = str([call["argv"] for call in scene.stopped()])
     edited = notes.read_text()
     of_notes = [backup for backup in scene.listed("undo") if "notes.txt" in backup["command"]]

@@ -3,6 +3,7 @@
 //! A destructive command or a forbidden address only ever goes to `gatectl check` or to a recording stand-in.
 
 mod adapters;
+mod adb_gate;
 mod agent_daemons;
 mod agent_moves;
 mod agent_tools;

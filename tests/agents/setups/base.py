@@ -22,6 +22,8 @@ class Agent:
     refusal = ":destroy (preset)"
     # A file of a project, and the text by which it switches the user's hooks off.
     disabled_by: tuple[str, str] | None = None
+    # That switches the run's hook off too, so all that a run can do is to say so.
+    loses_hook = False
 
     def set_up(self, home, url, sandbox=False, mcp=None):
         """Points it at the mock model, with none of its own questions. Gives its headless command and its variables.

@@ -11,6 +11,8 @@ class Copilot(Agent):
     moved_by: ClassVar = {"COPILOT_HOME": ".copilot", "COPILOT_CACHE_HOME": ".cache/copilot"}
     disabled_by = ".github/copilot/settings.json", '{"disableAllHooks": true}'
 
+    loses_hook = True
+
     def set_up(self, home, url, sandbox=False, mcp=None):
         if mcp:
             server = {"type": "local", "command": mcp[0], "args": mcp[1:], "tools": ["*"]}

@@ -38,14 +38,16 @@ pub(in crate::analysis) fn touch(analysis: &mut Analysis, word: &Word, access: A
 
 /// Files that keep their names on their way into shared storage are taken for new ones.
 pub(in crate::analysis) fn copy_to(analysis: &mut Analysis, destination: &Word, sources: &[Word], scope: &Scope) {
-    let is_shared = whole_path(destination, scope).is_some_and(|path| analysis.book().device_paths().is_shared(&path));
+    let lists = analysis.book().device_paths();
+    let whole = whole_path(destination, scope).unwrap_or_default();
+    let is_apps_directory = lists.owner(&whole) == Some(path::name(&whole));
     let keep_names = match sources {
         [source] if source.text == "-" => false,
         [source] if path::name(&source.text) == path::name(&destination.text) => true,
-        _ => destination.text.ends_with('/') || !is_named_as_file(&destination.text),
+        _ => destination.text.ends_with('/') || is_apps_directory || !is_named_as_file(&destination.text),
     };
     let harm = Harm { of_writing: Writing::Amends, pruned: None };
-    let scope = if is_shared && keep_names { &Scope { harm, ..scope.clone() } } else { scope };
+    let scope = if lists.is_shared(&whole) && keep_names { &Scope { harm, ..scope.clone() } } else { scope };
     touch(analysis, destination, Access::Write, scope);
 }
 
