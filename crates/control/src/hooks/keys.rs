@@ -12,7 +12,7 @@ pub(super) fn find<'v>(value: &'v Value, keys: &str) -> Vec<&'v Value> {
 }
 
 /// The values, with each list's items in its place.
-pub(super) fn items<'v>(values: Vec<&'v Value>) -> impl Iterator<Item = &'v Value> {
+pub(super) fn items(values: Vec<&Value>) -> impl Iterator<Item = &Value> {
     values.into_iter().flat_map(|value| value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice))
 }
 
