@@ -2,6 +2,7 @@
 #![no_main]
 
 mod commands;
+mod console;
 mod daemon;
 mod hook;
 mod mcp;
@@ -22,7 +23,7 @@ use shimgate_engine::text::{deceives, printable};
 
 use crate::commands::{
     adb_gate, approval, catalog, check, doctor, exec, follow, init, keygen, log, manual, plan, policy, quote, run,
-    undo, verify, watch,
+    summary, undo, verify, watch,
 };
 use crate::ui::exit;
 use crate::ui::output::warn;
@@ -46,6 +47,8 @@ enum Command {
     Policy(policy::Command),
     /// Follow all of your gates, and answer their requests as they come
     Watch(watch::Args),
+    /// The full-screen view: requests, the feed of all gates, grants and undo
+    Console(console::Args),
     /// List the requests that wait for approval
     Pending(approval::ListArgs),
     /// Look at a request, and approve it
@@ -58,6 +61,10 @@ enum Command {
     Revoke(approval::RevokeArgs),
     /// List what commands deleted or overwrote, and put it back
     Undo(undo::Args),
+    /// Say what an agent did in one run
+    Summary(summary::Args),
+    /// List the latest runs
+    Runs(summary::RunsArgs),
     /// Hold the key, the log and the approvals under a separate account
     Serve(daemon::Args),
     /// Check that an audit log is whole and unchanged
@@ -100,6 +107,9 @@ fn dispatch(command: Command) -> Result<u8> {
         Command::Policy(command) => policy::run(command),
         Command::Doctor(args) => doctor::run(args),
         Command::Watch(args) => watch::run(args),
+        Command::Console(args) => console::run(args),
+        Command::Summary(args) => summary::run(args),
+        Command::Runs(args) => summary::runs(args),
         Command::Pending(args) => approval::pending(args),
         Command::Approve(args) => approval::approve(args),
         Command::Reject(args) => approval::reject(args),

@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use jiff::Timestamp;
 use serde_json::json;
 use shimgate_control::requests::{self, Held, Listing};
-use shimgate_engine::text::printable;
+use shimgate_engine::text::{printable, quote_all};
 use shimgate_gate::approval::prompt::{Offer, Terminal};
 use shimgate_gate::approval::{Answer, GRANT_SECONDS, Summary, Uses};
 use shimgate_gate::backend::Backend;
@@ -34,6 +34,9 @@ pub struct ListArgs {
     /// Print one JSON object for each
     #[arg(long)]
     json: bool,
+    /// Show each request with the shell text that its agent wrapped around it
+    #[arg(long, conflicts_with = "json")]
+    wrapper: bool,
     #[command(flatten)]
     backends: BackendArgs,
 }
@@ -52,7 +55,11 @@ pub struct ApproveArgs {
 #[derive(clap::Args)]
 pub struct RejectArgs {
     /// The request
-    id: String,
+    #[arg(required_unless_present = "all")]
+    id: Option<String>,
+    /// Reject every request that is waiting
+    #[arg(long)]
+    all: bool,
     /// What the agent is told
     #[arg(long, value_name = "TEXT", conflicts_with = "words")]
     note: Option<String>,
@@ -125,13 +132,13 @@ fn list(args: &ListArgs, are_grants: bool) -> Result<u8> {
                 "id": id, "command": command, "cwd": cwd, "uid": uid, "by": grant.by, "uses": grant.uses,
                 "since": since, "until": until,
             }))?,
-            None => say(format!("{id}  {confirm:6}  {} ago  {command}  # in {cwd}", times::distance(since)))?,
+            None => {
+                let whole = args.wrapper.then(|| requests::show(backend, id).ok()).flatten();
+                let command = whole.map_or(command.clone(), |request| quote_all(&request.argv));
+                say(format!("{id}  {confirm:6}  {} ago  {command}  # in {cwd}", times::distance(since)))?
+            }
             Some(grant) => {
-                let uses = match grant.uses {
-                    Uses::Once => "one use",
-                    Uses::Any => "any number of uses",
-                    Uses::Inner => "the commands inside it, once each",
-                };
+                let uses = uses_in_words(grant.uses);
                 let left = times::distance(until);
                 say(format!("{id}  {left} left  {command}  # in {cwd}; {uses}; by {}", grant.by))?;
             }
@@ -141,6 +148,14 @@ fn list(args: &ListArgs, are_grants: bool) -> Result<u8> {
         say(if are_grants { "no grants" } else { "no request is waiting" })?;
     }
     Ok(exit::OK)
+}
+
+pub fn uses_in_words(uses: Uses) -> &'static str {
+    match uses {
+        Uses::Once => "one use",
+        Uses::Any => "any number of uses",
+        Uses::Inner => "the commands inside it, once each",
+    }
 }
 
 pub fn approve(args: ApproveArgs) -> Result<u8> {
@@ -162,9 +177,25 @@ pub fn approve(args: ApproveArgs) -> Result<u8> {
 
 pub fn reject(args: RejectArgs) -> Result<u8> {
     let backends = args.backends.open()?;
-    let note = args.note.unwrap_or(args.words.join(" "));
-    give(listing(&backends)?.holder(&args.id), &args.id, Answer::Reject(note))?;
-    Ok(exit::OK)
+    let listing = listing(&backends)?;
+    if let (Some(id), false) = (&args.id, args.all) {
+        give(listing.holder(id), id, Answer::Reject(args.note.unwrap_or(args.words.join(" "))))?;
+        return Ok(exit::OK);
+    }
+    // With no request to name, the first word belongs to the note.
+    let note = args.note.unwrap_or(Vec::from_iter(args.id.into_iter().chain(args.words)).join(" "));
+    let waiting = Vec::from_iter(listing.entries.iter().filter(|held| held.summary.grant.is_none()));
+    let mut status = exit::OK;
+    for held in &waiting {
+        if let Err(error) = give(held.backend, &held.summary.id, Answer::Reject(note.clone())) {
+            warn(format!("{error:#}"));
+            status = exit::FAILED;
+        }
+    }
+    if waiting.is_empty() {
+        say("no request is waiting")?;
+    }
+    Ok(status)
 }
 
 pub fn revoke(args: RevokeArgs) -> Result<u8> {

@@ -17,6 +17,7 @@ pub mod policy;
 pub mod quote;
 pub mod run;
 pub mod submit;
+pub mod summary;
 pub mod undo;
 pub mod verify;
 pub mod watch;

@@ -10,11 +10,11 @@ use shimgate_control::hooks::attach::Attachment;
 use shimgate_control::hooks::install::Installer;
 use shimgate_control::policy::changes::Change;
 use shimgate_control::runs::{Enforcement, Run, SupervisorDied};
-use shimgate_gate::{Stop, explain, to_text};
+use shimgate_gate::{Stop, explain, process, to_path, to_text};
 use similar::{ChangeTag, TextDiff};
 
-use super::follow;
 use super::options::{EnforcementArgs, GateArgs};
+use super::{follow, summary};
 use crate::ui::output::warn;
 
 /// The kernel's refusal does not name the gate, so the operator is told beforehand what it looks like.
@@ -27,7 +27,7 @@ const MOST_CHANGED_LINES: usize = 20;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Do not print the line that names the level, the preset and the log
+    /// Do not print the line that names the level, the preset and the log, nor the summary at the end
     #[arg(long, short)]
     quiet: bool,
     /// The program to start, and its arguments [default: your shell]
@@ -67,7 +67,15 @@ fn start(args: Args) -> Result<Infallible> {
     }
     run.caveats.iter().for_each(warn);
     follow::start(&run.gate.dir, &run.id)?;
-    run.start()
+    let id = run.id.clone();
+    let policy_spec = &run.spec.policy_spec;
+    let log = policy_spec.server.is_none().then(|| to_path(&policy_spec.log)).filter(|_| !args.quiet);
+    let status = run.start(log.is_some())?;
+    if let Some(log) = log {
+        // The program's status is the run's, whatever becomes of this.
+        let _ = summary::say_briefly(log, &id);
+    }
+    process::end_as(status)
 }
 
 fn tell_of_change(change: &Change) -> io::Result<()> {

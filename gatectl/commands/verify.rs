@@ -34,11 +34,17 @@ pub struct CheckArgs {
     /// Require the chain to hold this record, as `gatectl log head` printed it
     #[arg(long, value_name = "SEQ:MAC")]
     head: Vec<Link>,
+    /// Require the chain to hold the record of each checkpoint in this file, from `gatectl log checkpoint`; may repeat
+    #[arg(long, value_name = "FILE", requires = "signer")]
+    checkpoint: Vec<PathBuf>,
+    /// The public key that has signed the checkpoints; may repeat
+    #[arg(long, value_name = "FILE.pub", requires = "checkpoint")]
+    signer: Vec<PathBuf>,
 }
 
 impl From<CheckArgs> for Checks {
     fn from(args: CheckArgs) -> Checks {
-        Checks { keys: args.audit_key, heads: args.head }
+        Checks { keys: args.audit_key, heads: args.head, checkpoints: args.checkpoint, signers: args.signer }
     }
 }
 

@@ -1,7 +1,7 @@
 //! `gatectl watch`: a live feed of all of the user's gates, and a prompt for each request.
 
 use std::collections::BTreeSet;
-use std::io::{self, Write};
+use std::io::{self, IsTerminal, Write};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -17,6 +17,7 @@ use shimgate_gate::explain::shown;
 
 use super::approval::{self, BackendArgs};
 use super::policy::edit;
+use crate::ui::alert::Alerts;
 use crate::ui::output::warn;
 use crate::ui::{exit, printer};
 
@@ -38,11 +39,15 @@ struct Watch {
     /// The requests that the operator has passed over.
     skipped: BTreeSet<String>,
     zone: TimeZone,
+    alerts: Alerts,
 }
 
 impl Watch {
     fn look(&mut self) -> Vec<Waiting> {
         let waiting = self.watcher.look();
+        if let Some(alert) = self.alerts.of(&waiting).filter(|_| io::stdout().is_terminal()) {
+            let _ = io::stdout().write_all(alert.as_bytes()).and_then(|()| io::stdout().flush());
+        }
         self.held.extend(self.watcher.take_news().into_iter().map(|news| match news {
             News::Record(record) => printer::line(&record, &self.zone),
             News::Trouble(trouble) => shown(&trouble),
@@ -104,7 +109,14 @@ fn is_end_of_input(error: &anyhow::Error) -> bool {
 pub fn run(args: Args) -> Result<u8> {
     let mut terminal = approval::terminal()?;
     let watcher = Watcher::start(args.backends.open()?)?;
-    let mut watch = Watch { watcher, held: Vec::new(), skipped: BTreeSet::new(), zone: TimeZone::system() };
+    let mut watch = Watch {
+        watcher,
+        held: Vec::new(),
+        skipped: BTreeSet::new(),
+        zone: TimeZone::system(),
+        alerts: Alerts::default(),
+    };
+    watch.look();
     terminal.say("Watching your gates. A call that needs approval now waits for you here. Ctrl-C leaves.\n")?;
     loop {
         let next = watch.look().into_iter().find(|waiting| !watch.skipped.contains(&waiting.id));

@@ -1,5 +1,6 @@
 //! `gatectl serve`: a [`LocalBackend`] behind a unix socket, for an account that alone holds the key, the log and the grants.
 
+mod checkpoints;
 mod clients;
 mod protocol;
 
@@ -52,6 +53,8 @@ pub struct Args {
     /// The size past which the log moves on to a new file
     #[arg(long, value_name = "BYTES", default_value_t = Log::DEFAULT_ROTATE_AT)]
     rotate_at: u64,
+    #[command(flatten)]
+    checkpoints: checkpoints::Args,
 }
 
 fn account(name: &str) -> Result<u32> {
@@ -91,6 +94,7 @@ pub fn run(args: Args) -> Result<u8> {
     }
     let state = to_path(&args.state.as_deref().map_or_else(|| Ok(Homes::find()?.served()), absolute)?);
     files::make_private(&state)?;
+    let checkpoints = checkpoints::Checkpoints::of(args.checkpoints, &state)?;
     let key = args.audit_key.clone().unwrap_or(state.join("key"));
     if args.audit_key.is_none() && !key.exists() {
         keys::make(&key)?;
@@ -106,6 +110,7 @@ pub fn run(args: Args) -> Result<u8> {
     let serve = Serve { operators: args.operator.clone(), operator_groups: args.operator_group.clone() };
     let started = Event::Serve(serve).encode()?;
     log.open()?.append_json(started.kind.name(), &started.fields)?;
+    checkpoints.map(|checkpoints| checkpoints.start(to_path(&log.path))).transpose()?;
     warn(format!("serving on {}, log {}", args.socket.display(), printable(&log.path)));
 
     let local = LocalBackend::new(to_text(state.join("approvals")), Some(log)).lasting();

@@ -34,7 +34,7 @@ const COLUMNS: [&str; 18] = [
 
 #[derive(PartialEq)]
 pub enum Form {
-    Lines,
+    Lines { with_wrapper: bool },
     Json,
     Csv,
 }
@@ -61,9 +61,11 @@ impl Printer {
 
     pub fn print(&mut self, record: &Record, json: &[u8]) -> io::Result<()> {
         match self.form {
-            Form::Lines if self.has_colour => writeln!(self.out, "{:>6}  {}", record.seq, line(record, &self.zone)),
-            Form::Lines => {
-                writeln!(self.out, "{:>6}  {}", record.seq, anstream::adapter::strip_str(&line(record, &self.zone)))
+            Form::Lines { with_wrapper } => {
+                let subject = record.wrapper().filter(|_| with_wrapper).unwrap_or_else(|| record.subject());
+                let line = line_about(record, &subject, &self.zone);
+                let line = if self.has_colour { line } else { anstream::adapter::strip_str(&line).to_string() };
+                writeln!(self.out, "{:>6}  {line}", record.seq)
             }
             Form::Json if self.is_terminal => {
                 write_escaped(&mut self.out, &String::from_utf8_lossy(json)).and_then(|()| writeln!(self.out))
@@ -116,6 +118,10 @@ fn cells(record: &Record) -> [String; COLUMNS.len()] {
 
 /// One line for a person, with colours for `anstream` to keep or strip.
 pub fn line(record: &Record, zone: &TimeZone) -> String {
+    line_about(record, &record.subject(), zone)
+}
+
+fn line_about(record: &Record, subject: &str, zone: &TimeZone) -> String {
     let style = match record.fate() {
         Fate::Stopped => AnsiColor::Red.on_default(),
         Fate::Approved | Fate::Referred => AnsiColor::Yellow.on_default(),
@@ -126,5 +132,5 @@ pub fn line(record: &Record, zone: &TimeZone) -> String {
         record.time.map_or(String::new(), |time| time.to_zoned_datetime(zone.clone()).strftime("%F %T").to_string());
     let detail = record.detail();
     let separator = if detail.is_empty() { "" } else { "  # " };
-    format!("{time}  {style}{:11}{style:#} {}{separator}{detail}", shown(&record.verb()), record.subject())
+    format!("{time}  {style}{:11}{style:#} {subject}{separator}{detail}", shown(&record.verb()))
 }

@@ -83,6 +83,17 @@ pub struct Part {
 }
 
 impl Part {
+    /// The file itself, to be read at chosen offsets. Nothing if it is no regular file.
+    pub fn file(&self) -> Option<File> {
+        let file = self.held.as_ref().map_or_else(|| File::open(&self.path), File::try_clone);
+        file.ok().filter(|_| self.length < u64::MAX)
+    }
+
+    /// The bytes from `start` up to `end`, as a part of their own.
+    pub fn range(&self, start: u64, end: u64) -> io::Result<Part> {
+        let held = self.held.as_ref().map(File::try_clone).transpose()?;
+        Ok(Part { name: self.name.clone(), length: end, last_seq: self.last_seq, start, path: self.path.clone(), held })
+    }
     pub fn open(self) -> io::Result<impl Read + Send + use<>> {
         let mut file = match self.held.map_or_else(|| File::open(&self.path), Ok) {
             // The segment has been gzipped since it was listed. All of it is read, since offsets no longer hold.
@@ -91,7 +102,8 @@ impl Part {
             }
             file => file?,
         };
-        if self.start > 0 {
+        // Ranges of one file share their offset.
+        if self.length < u64::MAX {
             file.seek(io::SeekFrom::Start(self.start))?;
         }
         Ok(file.take(self.length.saturating_sub(self.start)))

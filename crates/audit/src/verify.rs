@@ -29,12 +29,17 @@ pub enum Kind {
     NeedsKey,
     /// Likewise, without a later release.
     NewerVersion,
+    /// Likewise, since each checkpoint is of a record that has been pruned.
+    Unvouched,
+    /// A checkpoint is sound, and was signed by a key that was not given.
+    WrongSigner,
+    DamagedCheckpoint,
 }
 
 impl Kind {
     /// Whether this says that the chain is broken, rather than that it could not be checked.
     pub fn is_break(self) -> bool {
-        !matches!(self, Kind::NeedsKey | Kind::NewerVersion)
+        !matches!(self, Kind::NeedsKey | Kind::NewerVersion | Kind::Unvouched)
     }
 }
 
@@ -55,6 +60,8 @@ pub struct Summary {
     pub head: Link,
     /// The last record that was pruned away, or 0.
     pub pruned_through: u64,
+    /// The last record that a signed checkpoint vouches for. Whoever has checked the signatures fills this in.
+    pub vouched_through: Option<u64>,
 }
 
 pub struct Verifier<'k> {
@@ -79,7 +86,8 @@ struct Walk {
 
 impl<'k> Verifier<'k> {
     /// With `keys`, every record has to be sealed by one of them.
-    pub fn new(keys: &'k [Key], heads: Vec<Link>) -> Verifier<'k> {
+    pub fn new(keys: &'k [Key], mut heads: Vec<Link>) -> Verifier<'k> {
+        heads.sort_by_key(|head| head.seq);
         Verifier { keys, walk: Walk { has_keys: !keys.is_empty(), heads, ..Walk::default() } }
     }
 
@@ -103,7 +111,7 @@ impl<'k> Verifier<'k> {
         match (walk.last, walk.heads.iter().map(|head| head.seq).max().unwrap_or(0)) {
             (None, 0) => Err(walk.fault(Kind::Empty, "the log holds no record".into())),
             (Some(head), expected) if head.seq >= expected => {
-                Ok(Summary { records: walk.records, head, pruned_through: walk.pruned_through })
+                Ok(Summary { records: walk.records, head, pruned_through: walk.pruned_through, vouched_through: None })
             }
             (_, expected) => Err(walk.fault(
                 Kind::CutEnd,
@@ -117,6 +125,10 @@ impl Walk {
     /// After records seem to be missing, reading goes on to see whether they only come later.
     fn is_settled(&self) -> bool {
         self.fault.as_ref().is_some_and(|fault| fault.kind != Kind::Missing)
+    }
+
+    fn heads_at(&self, seq: u64) -> impl Iterator<Item = &Link> {
+        self.heads[self.heads.partition_point(|head| head.seq < seq)..].iter().take_while(move |head| head.seq == seq)
     }
 
     fn fault(&self, kind: Kind, message: String) -> Fault {
@@ -181,7 +193,7 @@ impl Walk {
                 last.seq
             );
             return Err(self.fault(Kind::Edited, message));
-        } else if self.heads.iter().any(|head| head.seq == seq && *head != record.link) {
+        } else if self.heads_at(seq).any(|head| *head != record.link) {
             return Err(self.fault(
                 Kind::Rechained,
                 "this record's seal is not the one in the head that was kept: the log was re-chained at or before it"

@@ -14,6 +14,7 @@ pub mod requests;
 pub mod runs;
 pub mod spec;
 pub mod submit;
+pub mod summary;
 pub mod undo;
 
 use shimgate_engine::table::Table;

@@ -5,18 +5,18 @@ use std::io;
 
 use shimgate_audit::Receipt;
 use shimgate_engine::{
-    Action, Call, Credentials, Decision, DeviceState, Level, Origin, Rulebook, Stake, credentials, judge,
+    Action, Call, Credentials, Decision, DeviceState, Entrance, Level, Origin, Rulebook, Stake, credentials, judge,
 };
 use shimgate_undo::Survey;
 
 use crate::approval::{self, Ask, RequestState};
 use crate::backend::Backend;
 use crate::draft::Draft;
-use crate::event::{self, CallBackup, Event, Outcome};
+use crate::event::{self, Begins, CallBackup, Event, Outcome};
 use crate::real::{self, Real};
 use crate::stopped::{Stopped, why_stopped};
 use crate::undo::{self, Belonging, Lineage, Protector};
-use crate::{Caller, Gate, Stop, process};
+use crate::{Caller, Gate, Stop, process, written};
 
 /// A call that is about to happen.
 #[derive(Clone, Copy)]
@@ -138,6 +138,8 @@ struct Admission<'a> {
     run: Option<String>,
     credentials: Credentials,
     lineage: Option<Lineage>,
+    /// The call as the model wrote it, if that is not `argv`.
+    text: Option<String>,
 }
 
 impl<'a> Admission<'a> {
@@ -152,7 +154,19 @@ impl<'a> Admission<'a> {
         let action = attempt.call.action;
         let credentials = credentials(book, action, decision).map_err(|damage| Stop::failure(gate.damaged(damage)))?;
         let run = caller.run();
-        Ok(Admission { gate, book, backend, caller, attempt, argv: words(action), run, credentials, lineage: None })
+        let text = written::of_call(gate, book, caller.world(), attempt.call, caller.provenance(), decision);
+        Ok(Admission {
+            gate,
+            book,
+            backend,
+            caller,
+            attempt,
+            argv: words(action),
+            run,
+            credentials,
+            lineage: None,
+            text,
+        })
     }
 
     fn unfound(&self) -> Option<&real::Error> {
@@ -297,14 +311,27 @@ impl<'a> Admission<'a> {
         let uid = self.caller.world().uid();
         let (owner_uid, owner_name) = &self.gate.settings.owner;
         let real = self.attempt.real.and_then(|real| real.as_ref().ok());
+        let provenance = self.caller.provenance();
+        let is_untracked = matches!(provenance.belonging, Belonging::Untracked);
+        let is_agents = self.attempt.call.origin == Origin::Agent && !provenance.is_agent_itself;
+        let is_own_shell =
+            (is_untracked || provenance.begins_command) && written::is_agents_own(self.gate, self.book, &self.argv);
         Draft {
             argv: &self.argv,
+            text: self.text.as_deref(),
+            begins: match is_agents && provenance.begins_command {
+                _ if is_own_shell => Some(Begins::Setup),
+                true => Some(Begins::Command),
+                false => None,
+            },
+            parent_pid: (is_untracked && self.attempt.call.entrance == Entrance::Link)
+                .then(std::os::unix::process::parent_id),
             tool: if let Action::Tool(tool_use) = self.attempt.call.action { Some(&tool_use.usage) } else { None },
             cwd: self.attempt.call.cwd,
             decision,
             credentials: &self.credentials,
             origin: self.attempt.call.origin,
-            parent: self.caller.provenance().parent,
+            parent: provenance.parent,
             real: real.map(|real| real.path.as_str()),
             uid,
             user: (uid == *owner_uid).then_some(owner_name),

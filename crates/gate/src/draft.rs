@@ -7,10 +7,13 @@ use shimgate_engine::{Credentials, Decision, EffectView, Entrance, Level, Origin
 
 use crate::TextRef;
 use crate::approval::RequestState;
-use crate::event::{Call, CallEffect, Outcome};
+use crate::event::{Begins, Call, CallEffect, Outcome};
 
 pub(crate) struct Draft<'d> {
     pub argv: &'d [String],
+    pub text: Option<&'d str>,
+    pub begins: Option<Begins>,
+    pub parent_pid: Option<u32>,
     pub tool: Option<&'d Usage>,
     pub cwd: Option<&'d str>,
     pub decision: &'d Decision,
@@ -45,6 +48,7 @@ impl<'d> Draft<'d> {
         };
         Call {
             argv: self.argv.iter().map(|word| redacted(word)).collect(),
+            text: self.text.map(redacted),
             tool: self.tool.cloned(),
             cwd: self.cwd.map(TextRef::from),
             decision: decision.level.decision().into(),
@@ -66,6 +70,8 @@ impl<'d> Draft<'d> {
             via: (self.entrance != Entrance::Link).then(|| self.entrance.into()),
             origin: self.origin.into(),
             parent: self.parent,
+            begins: self.begins.map(Into::into),
+            parent_pid: self.parent_pid,
             backup: None,
             real: self.real.map(TextRef::from),
             uid: self.uid,

@@ -6,6 +6,8 @@ use shimgate_engine::text::{printable, quote, shorten};
 use shimgate_engine::{Decision, Level, Reason};
 
 const LINE: usize = 600;
+/// A model's command is shown whole up to this many characters.
+pub const MOST_TEXT: usize = 10_000;
 const MOST_REASONS: usize = 3;
 
 /// Text from a call, made safe for a terminal and cut to a length that can be read.
@@ -16,6 +18,11 @@ pub fn shown(text: &str) -> String {
 /// The command as it would be typed.
 pub fn command(argv: &[impl AsRef<str>]) -> String {
     shorten(&shimgate_engine::text::quote_all(argv), LINE).into_owned()
+}
+
+/// The model's own `text` if there is any, on one line, and otherwise the command.
+pub fn written(text: Option<&str>, argv: &[impl AsRef<str>]) -> String {
+    text.map_or_else(|| command(argv), |text| shorten(&printable(text), MOST_TEXT).into_owned())
 }
 
 /// The outcome in a few words.

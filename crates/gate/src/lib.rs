@@ -28,6 +28,7 @@ mod stored;
 #[allow(unsafe_code)]
 pub mod sys;
 pub mod undo;
+mod written;
 
 pub use adb_call::AdbCall;
 pub use admit::{Approval, Attempt, Verdict, admit, ask_ahead};

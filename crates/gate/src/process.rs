@@ -25,6 +25,8 @@ pub struct Status {
     pub has_terminal: bool,
     /// The address of its first argument.
     pub arguments: usize,
+    /// How it ended, once its state is `Z`.
+    pub wait_status: Option<i32>,
 }
 
 /// Whether other processes can be looked up by the numbers that this one knows them by.

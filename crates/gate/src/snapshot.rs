@@ -55,8 +55,7 @@ pub struct Settings {
 /// How an agent runs the model's commands.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Habits {
-    /// The shell builtin in which it wraps them.
-    pub wrapper: Option<String>,
+    pub wrapper: shimgate_engine::policy::wrapper::Wrapper,
     /// The seconds for which it waits for one, before it goes on without it.
     pub patience: Option<u32>,
     /// It cannot be interrupted until a command's first program has started.

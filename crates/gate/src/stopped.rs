@@ -28,6 +28,7 @@ pub(crate) fn why_stopped(
 ) -> Option<Stopped> {
     let explained = |heading: &str, advice: &str| {
         let command = match action {
+            _ if draft.text.is_some() => explain::written(draft.text, draft.argv),
             Action::Exec(argv) | Action::Unreadable(argv, _) => explain::command(argv),
             Action::Tool(tool_use) => explain::command(&tool_use.words),
             Action::Shell(text) | Action::Unsplit(text, _) | Action::File(text, _) => explain::shown(text),

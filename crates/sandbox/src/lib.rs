@@ -6,6 +6,7 @@
 mod linux;
 
 use std::convert::Infallible;
+use std::process::ExitStatus;
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -28,8 +29,12 @@ pub trait Sandbox {
     /// Prepares to hold the tree to `capabilities`. This process stays free.
     fn confine(&mut self, capabilities: Capabilities) -> Result<Confined>;
 
-    /// Starts `agent` under a supervisor, and ends as it does. This forks, and each process may return with an error.
-    fn start(self: Box<Self>, agent: Admitted, limits: Limits, run: Run) -> Result<Infallible>;
+    /// Has a child call `start`, with no supervisor, and stands in for it until it has ended.
+    fn attend(&self, start: &mut dyn FnMut() -> Result<Infallible>) -> Result<ExitStatus>;
+
+    /// Starts `agent` under a supervisor, and stands in for it until it has ended. This forks, and each process may return
+    /// with an error.
+    fn start(self: Box<Self>, agent: Admitted, limits: Limits, run: Run) -> Result<ExitStatus>;
 }
 
 /// Gives this system's sandbox.

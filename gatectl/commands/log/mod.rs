@@ -34,6 +34,9 @@ pub struct Args {
     /// Print CSV
     #[arg(long, conflicts_with = "json")]
     csv: bool,
+    /// Show each command with the shell text that its agent wrapped around it
+    #[arg(long, conflicts_with_all = ["json", "csv"])]
+    wrapper: bool,
     /// Only the last N that pass the filters
     #[arg(long, short = 'n', value_name = "N")]
     last: Option<usize>,
@@ -63,10 +66,11 @@ pub fn run(mut args: Args) -> Result<u8> {
     } else if args.csv {
         Form::Csv
     } else {
-        Form::Lines
+        Form::Lines { with_wrapper: args.wrapper }
     })?;
     let mut last = VecDeque::new();
-    for chain in found {
+    for mut chain in found {
+        filter.narrow(&mut chain, args.last)?;
         logs::read(chain, &warn, |record, line| match args.last {
             _ if !filter.passes(&record) => Ok(()),
             None => printer.print(&record, line),

@@ -1,11 +1,12 @@
-//! `gatectl log head`, `prune` and `restart`. The last two are themselves recorded.
+//! `gatectl log head`, `checkpoint`, `prune` and `restart`. The last two are themselves recorded.
 
+use std::io::{self, Write};
 use std::path::PathBuf;
 
 use anyhow::Result;
 use jiff::Timestamp;
 use shimgate_control::logs::upkeep::{self, Pruned, Retention};
-use shimgate_control::logs::{Checks, chains};
+use shimgate_control::logs::{Checks, Signer, chains};
 
 use crate::commands::verify::{CheckArgs, Progress};
 use crate::ui::exit::{self, Status};
@@ -16,6 +17,14 @@ use crate::ui::times;
 pub enum Command {
     /// Print the last record's SEQ:MAC, to keep elsewhere for `gatectl verify --head`
     Head {
+        /// The log [default: your own]
+        log: Option<PathBuf>,
+    },
+    /// Print the head, signed with an OpenSSH key, for `gatectl verify --checkpoint` or `ssh-keygen -Y verify`
+    Checkpoint {
+        /// An Ed25519 private key with no passphrase
+        #[arg(long, value_name = "FILE")]
+        sign_key: PathBuf,
         /// The log [default: your own]
         log: Option<PathBuf>,
     },
@@ -48,6 +57,12 @@ pub enum Command {
 
 pub fn run(command: Command) -> Result<u8> {
     say(match command {
+        Command::Checkpoint { sign_key, log } => {
+            let signer = Signer::load(&sign_key)?;
+            let (_, chain) = chains::find_one(log, false)?;
+            io::stdout().write_all(signer.sign(upkeep::head(chain, &warn)?)?.as_bytes())?;
+            return Ok(exit::OK);
+        }
         Command::Head { log } => {
             let (_, chain) = chains::find_one(log, false)?;
             upkeep::head(chain, &warn)?.to_string()

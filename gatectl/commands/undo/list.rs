@@ -26,14 +26,17 @@ pub struct Args {
     all: bool,
 }
 
-pub fn run(backups: &Backups, args: &Args) -> Result<u8> {
-    let Listing { backups: mut listed, problems } = backups.list()?;
+/// Whether it is listed without `--all`: it is a command's, or some work was deleted between commands.
+pub fn is_usual(backup: &Backup) -> bool {
     // An agent's sandbox makes empty files to mount over, and deletes them again.
     let is_gone =
         |saved: &Saved| saved.stamp.size > 0 && (saved.is_deleted || saved.left.is_some_and(|left| left.size == 0));
-    let deletes_work =
-        |backup: &Backup| backup.files.iter().any(|saved| saved.kind != Kind::Directory && is_gone(saved));
-    listed.retain(|backup| args.all || backup.header.command.is_some() || deletes_work(backup));
+    backup.header.command.is_some() || backup.files.iter().any(|saved| saved.kind != Kind::Directory && is_gone(saved))
+}
+
+pub fn run(backups: &Backups, args: &Args) -> Result<u8> {
+    let Listing { backups: mut listed, problems } = backups.list()?;
+    listed.retain(|backup| args.all || is_usual(backup));
     for backup in &listed {
         if args.json {
             let files = backup.files.iter().filter(|saved| saved.kind != Kind::Directory).take(MOST_PATHS);

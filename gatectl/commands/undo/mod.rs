@@ -1,9 +1,9 @@
 //! `gatectl undo`: lists the commands that deleted or overwrote something, and puts that back.
 
 mod diff;
-mod list;
+pub mod list;
 mod restore;
-mod show;
+pub mod show;
 mod status;
 
 use std::path::{Path, PathBuf};

@@ -9,7 +9,7 @@ use shimgate_control::undo::{Backups, in_words};
 use shimgate_engine::Access;
 use shimgate_engine::text::printable;
 use shimgate_gate::Text;
-use shimgate_undo::restore::{Comparison, Present};
+use shimgate_undo::restore::{Comparison, Present, Source};
 use shimgate_undo::{Backup, Kind, Saved, SavedRef, count, size};
 
 use super::{diff, list, real_paths, shown_path, time_of};
@@ -41,8 +41,19 @@ pub fn run(backups: &Backups, args: &Args) -> Result<u8> {
         return Ok(exit::OK);
     }
     let mut out = anstream::AutoStream::auto(std::io::stdout().lock());
+    write(&mut out, backups, &backup, &comparison, (!args.stat).then_some(&source))
+}
+
+/// Lists the files, and with their `source` gives a diff of each. Gives the exit status.
+pub fn write(
+    out: &mut impl Write,
+    backups: &Backups,
+    backup: &Backup,
+    comparison: &Comparison,
+    source: Option<&Source>,
+) -> Result<u8> {
     let header = &backup.header;
-    writeln!(out, "{}  {}", header.id, printable(list::title(&backup)))?;
+    writeln!(out, "{}  {}", header.id, printable(list::title(backup)))?;
     writeln!(out, "{} ago: {}", times::distance(time_of(header.started)), in_words(&backup.totals()))?;
     if backup.is_shared {
         writeln!(out, "Another command ran at the same time, and may have done some of this.")?;
@@ -61,14 +72,15 @@ pub fn run(backups: &Backups, args: &Args) -> Result<u8> {
         *present != Present::Same && saved.kind != Kind::Directory && saved.unsaved().is_none() && !saved.is_of_git()
     });
     let mut status = exit::OK;
-    for (index, (saved, _)) in differing.filter(|_| !args.stat).enumerate() {
+    let Some(source) = source else { return Ok(status) };
+    for (index, (saved, _)) in differing.enumerate() {
         writeln!(out)?;
         if index == MOST_DIFFS {
             writeln!(out, "Name a path to see the diffs after these {MOST_DIFFS}.")?;
             break;
         } else if backups.is_withheld(&saved.path, Access::Read)? {
             writeln!(out, "{}: not shown, since policy does not let you read it unasked", shown_path(&saved.path))?;
-        } else if !diff::write(&mut out, &source, saved, backups.gate.is_some())? {
+        } else if !diff::write(out, source, saved, backups.gate.is_some())? {
             status = exit::DENIED;
         }
     }

@@ -9,6 +9,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
+use shimgate_engine::policy::wrapper::Wrapper;
 use shimgate_engine::table::Table;
 use shimgate_engine::{Layer, path, pattern};
 
@@ -50,8 +51,8 @@ pub struct Agent {
     /// The tools that it starts for itself. It gives the model's commands to a shell.
     #[serde(default)]
     pub housekeeping: Vec<String>,
-    /// The shell builtin whose last argument is the model's command, if it wraps that in text of its own.
-    pub wrapper: Option<String>,
+    #[serde(default)]
+    pub wrapper: Wrapper,
     /// The seconds for which it waits for a command, before it goes on without it.
     pub patience: Option<u32>,
     /// It cannot be interrupted until a command's first program has started.

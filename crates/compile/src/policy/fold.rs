@@ -259,6 +259,8 @@ impl Stack<'_> {
         self.handling.elicit = elicit.unwrap_or(self.handling.elicit);
         let in_agent = self.single(file, "approval.in_agent", &approval.in_agent, loosens_if);
         self.handling.in_agent = in_agent.unwrap_or(self.handling.in_agent);
+        let desktop = self.single(file, "approval.desktop", &approval.desktop, loosens_if);
+        self.handling.desktop = desktop.unwrap_or(self.handling.desktop);
         if let Some(notify) = &approval.notify {
             let words = match &notify.value.0[..] {
                 [line] => split(line).map_err(|problem| file.source.error(&notify.span, problem))?,

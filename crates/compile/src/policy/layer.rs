@@ -176,6 +176,8 @@ pub(crate) struct Approval {
     pub elicit: Option<At<bool>>,
     /// Leave an `action` that an agent's hook sees to the agent's own permission prompt, where it has one.
     pub in_agent: Option<At<bool>>,
+    /// Show a desktop notification for each new request.
+    pub desktop: Option<At<bool>>,
 }
 
 #[derive(Debug, Default, Deserialize, JsonSchema)]

@@ -71,6 +71,15 @@ pub fn default_log(is_keyed: bool) -> Result<PathBuf> {
     Ok(to_path(&homes.log(is_keyed || has_only_keyed)))
 }
 
+/// The user's own logs, and those that their gates write to. Some may not exist yet.
+pub fn of_gates() -> Vec<PathBuf> {
+    let Ok(homes) = Homes::find() else { return Vec::new() };
+    let specs = registry::all(&homes).into_iter().filter_map(|dir| GateSpec::read(&dir).ok());
+    let logs = specs.filter(|spec| spec.policy_spec.server.is_none()).map(|spec| spec.policy_spec.log);
+    let logs = std::collections::BTreeSet::from_iter(logs.chain([homes.log(false), homes.log(true)]));
+    logs.iter().map(|log| to_path(log)).collect()
+}
+
 /// The log that `path` belongs to: itself, unless it is a numbered segment or a side file.
 fn log_of(path: &Path) -> PathBuf {
     let unzipped = if path.extension().is_some_and(|extension| extension == "gz") {

@@ -1,10 +1,14 @@
 //! Which records a reader wants.
 
+use anyhow::Result;
 use jiff::Timestamp;
 use shimgate_engine::pattern;
 use shimgate_gate::event::{Call, Event};
 
-use super::{Columns, Fate, Record};
+use shimgate_gate::to_path;
+
+use super::{Chain, Columns, Fate, Record, rewind, times};
+use crate::spec::Homes;
 
 /// Every field has to hold. A list holds if it is empty, or if any of its values does.
 #[derive(Default)]
@@ -53,6 +57,17 @@ impl DecisionFilter {
 }
 
 impl Filter {
+    /// Drops from `chain` much of what cannot pass, or lies before the `last` so many that do.
+    pub fn narrow(&self, chain: &mut Chain, last: Option<usize>) -> Result<()> {
+        if let (Some(since), Ok(homes)) = (self.since, Homes::find()) {
+            return times::keep_since(chain, since, &to_path(&homes.log_times()));
+        }
+        let Some(mut missing) = last else { return Ok(()) };
+        rewind(chain, |line| {
+            missing -= usize::from(missing > 0 && Record::parse(line).is_ok_and(|record| self.passes(&record)));
+            missing == 0
+        })
+    }
     pub fn passes(&self, record: &Record) -> bool {
         let columns = record.columns();
         self.since.is_none_or(|since| record.time >= Some(since))

@@ -38,6 +38,11 @@ impl Follower {
         Some(Follower { path: chain.path.clone()?, position: Position::at_end_of(chain) })
     }
 
+    /// For a log that may have yet to be made.
+    pub fn from_start(path: PathBuf) -> Follower {
+        Follower { path, position: Position::default() }
+    }
+
     /// Shows `visit` the records that have been added since the last time.
     pub fn catch_up(&mut self, warn: Warn, mut visit: impl FnMut(Record, &[u8]) -> io::Result<()>) -> Result<()> {
         let (_, mut chain) = chains::find_one(Some(self.path.clone()), false)?;

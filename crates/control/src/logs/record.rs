@@ -5,6 +5,7 @@ use std::ops::Deref;
 use jiff::Timestamp;
 use serde::Deserialize;
 use shimgate_audit::Link;
+use shimgate_engine::text::quote_all;
 use shimgate_engine::{Effect, path};
 use shimgate_gate::Text;
 use shimgate_gate::approval::Request;
@@ -147,7 +148,8 @@ impl Record {
             Event::Plan(plan) => Columns { run: &plan.run, ..empty },
             Event::Answer(answer) => Columns { argv: words(&answer.argv), ..empty },
             Event::Revoke(removal) | Event::Withdraw(removal) => Columns { argv: words(&removal.argv), ..empty },
-            Event::Result(_) | Event::Retract(_) | Event::Serve(_) => empty,
+            Event::Result(result) => Columns { run: or_empty(&result.run), ..empty },
+            Event::Retract(_) | Event::Serve(_) => empty,
             Event::Repair(_) | Event::Gap(_) | Event::Prune(_) | Event::Restart(_) => empty,
         }
     }
@@ -183,6 +185,22 @@ impl Record {
         }
     }
 
+    /// The command as the model wrote it, if the record's `argv` is a shell or a wrapper around that.
+    pub fn text(&self) -> Option<&str> {
+        match &self.event {
+            Event::Call(call) => call.text.as_deref(),
+            Event::Request(request) => request.text.as_deref(),
+            Event::Answer(answer) => answer.text.as_deref(),
+            Event::Revoke(removal) | Event::Withdraw(removal) => removal.text.as_deref(),
+            _ => None,
+        }
+    }
+
+    /// The whole `argv`, if [`Record::subject`] leaves a wrapper out.
+    pub fn wrapper(&self) -> Option<String> {
+        self.text().map(|_| quote_all(&self.columns().argv))
+    }
+
     /// What it happened to, ready for a terminal.
     pub fn subject(&self) -> String {
         match &self.event {
@@ -191,7 +209,7 @@ impl Record {
             Event::Backup(backup) => shown(or_empty(&backup.command)),
             Event::Restore(restore) => shown(&restore.backup),
             Event::Plan(plan) => shown(&plan.goal),
-            _ => explain::command(&self.columns().argv),
+            _ => explain::written(self.text(), &self.columns().argv),
         }
     }
 
@@ -249,6 +267,8 @@ fn result_detail(result: &CallResult) -> String {
     match result.status {
         _ if result.timed_out => format!("call {call} timed out"),
         Some(status) => format!("call {call} exited with {status}"),
-        None => format!("call {call} was ended by signal {}", result.signal.unwrap_or(0)),
+        None => result
+            .signal
+            .map_or(format!("call {call} ended"), |signal| format!("call {call} was ended by signal {signal}")),
     }
 }

@@ -4,12 +4,15 @@ use std::os::unix::fs::MetadataExt;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use nix::unistd::Uid;
+use shimgate_engine::Layer;
 use shimgate_gate::approval::{Command, Request};
 use shimgate_gate::to_path;
 use toml_edit::Table;
 
+use crate::gates::{lasting, registry};
+use crate::policy::edit;
 use crate::policy::suggest::{Kind, Stopped, narrowest_rules};
-use crate::spec::{GateSpec, SPEC_FILE};
+use crate::spec::{GateSpec, PolicySpec, SPEC_FILE};
 
 /// The spec of the request's gate, if that is this user's. Another account's could name any file as its policy.
 pub fn editable_spec(request: &Request) -> Option<GateSpec> {
@@ -26,6 +29,17 @@ pub fn rules(spec: &GateSpec, request: &Request) -> Result<Vec<Table>> {
         rules.extend(narrowest_rules(&spec.policy_spec, &stopped)?.map_err(|why| anyhow!(why))?);
     }
     Ok(rules)
+}
+
+/// Adds `rules` to the user layer, and syncs the gates that use it. Gives the file's path.
+pub fn add(policy_spec: &PolicySpec, rules: &[Table]) -> Result<String> {
+    let path = edit::add(policy_spec, Layer::User, rules)?.path;
+    let gates = registry::users_of(&policy_spec.homes, &path);
+    let synced: Vec<_> = gates.iter().map(|gate| lasting::sync(gate)).collect();
+    for (gate, outcome) in gates.iter().zip(synced) {
+        outcome.with_context(|| format!("the rule is in {path}, but the gate {} is unchanged", gate.display()))?;
+    }
+    Ok(path)
 }
 
 /// The commands in the request that need the approval, or else its use of a tool.

@@ -15,10 +15,11 @@ pub enum News {
     Recovered,
 }
 
-/// A request that waits for an answer.
+/// A request that waits for an answer, or a grant.
+#[derive(Clone)]
 pub struct Waiting {
     pub id: String,
-    since: i64,
+    pub summary: Summary,
     /// The index of its backend.
     backend: usize,
 }
@@ -63,6 +64,13 @@ impl Watcher {
 
     /// Says that an operator is here, takes in the feeds, and gives the waiting requests, oldest first.
     pub fn look(&mut self) -> Vec<Waiting> {
+        let mut all = self.look_at_all();
+        all.retain(|held| held.summary.grant.is_none());
+        all
+    }
+
+    /// The same, with the grants among them.
+    pub fn look_at_all(&mut self) -> Vec<Waiting> {
         let mut waiting = Vec::new();
         for (backend, watched) in self.backends.iter_mut().enumerate() {
             let listed = watched.look(&mut self.news);
@@ -71,10 +79,13 @@ impl Watcher {
                 self.news.push(trouble.clone().map_or(News::Recovered, News::Trouble));
                 watched.trouble = trouble;
             }
-            let requests = listed.into_iter().flatten().filter(|summary| summary.grant.is_none());
-            waiting.extend(requests.map(|summary| Waiting { id: summary.id, since: summary.since, backend }));
+            waiting.extend(listed.into_iter().flatten().map(|summary| Waiting {
+                id: summary.id.clone(),
+                summary,
+                backend,
+            }));
         }
-        waiting.sort_by_key(|request| (request.since, request.backend, request.id.clone()));
+        waiting.sort_by_key(|request| (request.summary.since, request.backend, request.id.clone()));
         waiting
     }
 

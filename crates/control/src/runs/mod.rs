@@ -7,7 +7,7 @@ mod enforcement;
 mod program;
 mod record;
 
-use std::convert::Infallible;
+use std::process::ExitStatus;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
@@ -165,14 +165,16 @@ impl Run {
         })
     }
 
-    /// Becomes the program, or ends as it does.
-    pub fn start(self) -> Result<Infallible> {
+    /// Gives the program's status. With no supervisor this process becomes the program instead, unless it `has_last_word`
+    /// and the program may give commands.
+    pub fn start(self, has_last_word: bool) -> Result<ExitStatus> {
         let Run { gate, spec, agent, has_adb_gate, id, argv, variables, receipt, sandbox, .. } = self;
         let is_adb_steered = has_adb_gate && adb::has_native_adb(&spec);
         let mut adb_call = None;
         let book = gate.rulebook()?;
         // A catalogued tool is judged like any call. Anything else is the operator's choice, and is only logged.
         let is_judged = is_plain_tool(&book, &argv[0]) && !spec.except.contains(&argv[0]);
+        let mut gives_commands = !is_judged || book.programs().is_shell(&argv[0]);
         let mut limits = Limits::NONE;
         let admitted = match program::find(&gate, &argv) {
             Ok(real) if !is_judged => {
@@ -192,11 +194,19 @@ impl Run {
                 };
                 let verdict = launch.admit(&gate, &book, &ThisProcess::in_run(&id, is_adb_steered))?;
                 adb_call = AdbCall::of(&argv, &verdict, None, &book.policy.digest).map(Arc::new);
+                gives_commands |= verdict.decision.runs_file;
                 verdict.result?
             }
         };
         drop(book);
-        let Some(sandbox) = sandbox else { return Ok(admitted.start(&gate, limits)?) };
+        let Some(sandbox) = sandbox else {
+            let mut admitted = Some(admitted);
+            let mut start = || Ok(admitted.take().context("the program has been started")?.start(&gate, limits)?);
+            return match shimgate_sandbox::open() {
+                Ok(sandbox) if has_last_word && gives_commands => sandbox.attend(&mut start),
+                _ => match start()? {},
+            };
+        };
 
         let origins = OriginRules {
             names: agent.iter().flat_map(|agent| agent.names.clone()).collect(),

@@ -78,6 +78,11 @@ impl Homes {
         join(&self.state, "adb-gates")
     }
 
+    /// Notes on where in a log each time lies.
+    pub fn log_times(&self) -> String {
+        join(&self.state, "log-times")
+    }
+
     /// The files of a `gatectl serve` that this user runs.
     pub fn served(&self) -> String {
         join(&self.state, "served")

@@ -120,6 +120,11 @@ impl<'b> Backups<'b> {
     }
 }
 
+/// The workspaces that have backups.
+pub fn workspaces() -> Result<Vec<String>> {
+    Ok(Store::at(&Files::new(&Machine).real(&Homes::find()?.backups()), false).roots())
+}
+
 fn gate_of(dir: &Option<String>) -> Option<Gate> {
     Gate::open(&shimgate_gate::to_path(dir.as_deref()?), BUILD).ok()
 }

@@ -119,8 +119,8 @@ pub fn is_operator_verb(arguments: &[impl AsRef<str>]) -> bool {
     match words[..] {
         [] | ["--help" | "-h" | "--version" | "-V" | "help", ..] | [_, "--help" | "-h"] => false,
         ["check" | "verify" | "quote" | "pending" | "grants" | "catalog" | "doctor" | "completions", ..] => false,
-        ["log", "prune" | "restart", ..] => true,
-        ["log", ..] => false,
+        ["log", "prune" | "restart" | "checkpoint", ..] => true,
+        ["log" | "summary" | "runs", ..] => false,
         ["undo", ..] => words.contains(&"prune"),
         ["hook", ..] => words.contains(&"--install") || words.contains(&"--uninstall"),
         ["policy", verb, ..] => !matches!(verb, "lint" | "test" | "show" | "suggest" | "schema"),

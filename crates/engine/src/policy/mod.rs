@@ -21,6 +21,7 @@ mod runs_file;
 mod supervision;
 mod undo;
 mod windows;
+pub mod wrapper;
 
 pub use self::capabilities::{Capabilities, Mask, Unconfinable};
 pub use self::execs::{ExecRules, Identity, Parent, Program, is_plain_tool};
@@ -189,6 +190,8 @@ pub struct Handling {
     pub wait: Option<u32>,
     /// A command that is told of each new request, or nothing.
     pub notify: Vec<String>,
+    /// Whether each new request is shown on the desktop.
+    pub desktop: bool,
     /// Whether an MCP client's user may confirm an `action`.
     pub elicit: bool,
     /// Whether an agent's user may confirm an `action` in the agent's own prompt.

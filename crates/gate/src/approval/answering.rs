@@ -25,6 +25,7 @@ impl Session<'_> {
         };
         let event = Event::Answer(event::Answer {
             request: id.into(),
+            text: request.text.filter(|_| entry.logged.is_none()),
             argv: entry.logged.clone().unwrap_or(request.argv),
             answer: kind.into(),
             by: by.clone(),

@@ -98,7 +98,7 @@ impl Session<'_> {
         let entry = Entry {
             key,
             id: id.clone(),
-            command: explain::command(&request.argv),
+            command: explain::written(request.text.as_deref(), &request.argv),
             cwd: explain::shown(&request.cwd),
             confirm: if request.is_typed() { "typed" } else { "action" }.into(),
             uid,

@@ -10,10 +10,15 @@ use nix::unistd::{getpgrp, tcgetpgrp};
 use shimgate_engine::text::{printable, quote, shorten};
 
 use super::{Answer, Effect, GRANT_SECONDS, Request};
+use crate::explain::MOST_TEXT;
 
 const TICK_MILLISECONDS: u8 = 200;
 /// Values are folded to fit a terminal of 80 columns, so that no text of the caller's can start a line.
-const VALUE_COLUMNS: usize = 66;
+const COLUMNS: usize = 78;
+const LABEL_COLUMNS: usize = 12;
+/// What starts a line that is the rest of the one before it, and one that is the command's next.
+const FOLDED: &str = "\n          | ";
+const CONTINUED: &str = "\n          > ";
 const WORD_CHARACTERS: usize = 200;
 const VALUE_CHARACTERS: usize = 600;
 const MOST_ROWS: usize = 8;
@@ -34,18 +39,34 @@ fn show_effect(effect: &Effect) -> String {
     format!("{}{target}{more} [{}]", &*effect.why, effect.effect)
 }
 
-/// The request as lines. Unless `is_whole`, long values are shortened.
+/// The request as lines. Unless `is_whole`, long values are shortened, and the agent's wrapper is left out.
 pub fn describe(request: &Request, is_whole: bool) -> String {
+    describe_within(request, is_whole, COLUMNS)
+}
+
+/// The same, for a screen that is this wide.
+pub fn describe_within(request: &Request, is_whole: bool, columns: usize) -> String {
+    let fold = |value: &str| fold(value, columns.saturating_sub(LABEL_COLUMNS).max(2));
     let most = |count: usize| if is_whole { usize::MAX } else { count };
     let whole = show_words(request.argv.iter().map(|word| Some(word.as_ref())), most(WORD_CHARACTERS));
     let inner =
         request.commands.iter().map(|inner| show_words(inner.argv.iter().map(Option::as_deref), most(WORD_CHARACTERS)));
+    let written = request.text.as_deref().map(|text| shorten(text, most(MOST_TEXT)));
+    let is_shown = |inner: &String| *inner == whole || Some(&**inner) == written.as_deref();
+    // A hook's request has no wrapper, only the `sh -c` that makes an argv of it.
+    let is_wrapped =
+        request.text.is_some() && !matches!(&request.argv[..], [_, _, text] if Some(text) == request.text.as_ref());
+    let own_words = match &written {
+        None if request.tool.is_some() => ("tool", vec![whole.clone()]),
+        None => ("command", vec![whole.clone()]),
+        Some(_) => ("wrapper", Vec::from_iter((is_whole && is_wrapped).then(|| whole.clone()))),
+    };
     let effects = request.effects.iter().map(show_effect);
     let user = request.user.clone().unwrap_or_else(|| format!("uid {}", request.uid));
     let caveat = if request.understood { "" } else { "; part of it is unknown or unread" };
     let sections: [(&str, Vec<String>); 9] = [
-        (if request.tool.is_some() { "tool" } else { "command" }, vec![whole.clone()]),
-        ("runs", inner.filter(|inner| !inner.is_empty() && *inner != whole).collect()),
+        own_words,
+        ("runs", inner.filter(|inner| !inner.is_empty() && !is_shown(inner)).collect()),
         ("in", vec![format!("{} as {user}", quote(&request.cwd))]),
         ("device", request.serial.iter().map(|serial| quote(serial)).collect()),
         ("its shell", request.device_string.iter().map(|string| string.to_string()).collect()),
@@ -55,6 +76,10 @@ pub fn describe(request: &Request, is_whole: bool) -> String {
         ("rule", vec![format!("{} ({}): {}", request.rule, request.layer, &*request.message)]),
     ];
     let mut text = format!("Request {} needs {}approval\n", request.id, if request.is_typed() { "typed " } else { "" });
+    if let Some(written) = &written {
+        let lines = Vec::from_iter(written.split('\n').map(|line| fold(&printable(line))));
+        text += &format!("  {:10}{}\n", "command", lines.join(CONTINUED));
+    }
     for (label, values) in sections {
         let left_out = values.len().saturating_sub(most(MOST_ROWS));
         let shown =
@@ -66,13 +91,13 @@ pub fn describe(request: &Request, is_whole: bool) -> String {
     text
 }
 
-fn fold(value: &str) -> String {
+fn fold(value: &str, columns: usize) -> String {
     let mut folded = String::new();
     let mut column = 0;
     for character in value.chars() {
         let width = if character.is_ascii() { 1 } else { 2 };
-        if column + width > VALUE_COLUMNS {
-            folded += "\n          | ";
+        if column + width > columns {
+            folded += FOLDED;
             column = 0;
         }
         folded.push(character);
@@ -188,7 +213,7 @@ impl Terminal {
 }
 
 /// It exists only in this process and on the terminal.
-fn challenge() -> io::Result<String> {
+pub fn challenge() -> io::Result<String> {
     let mut bytes = [0u8; 6];
     File::open("/dev/urandom")?.read_exact(&mut bytes)?;
     Ok(bytes.iter().map(|byte| char::from(CHALLENGE_LETTERS[usize::from(byte & 15)])).collect())

@@ -19,6 +19,9 @@ pub struct Request {
     #[serde(rename = "request")]
     pub id: String,
     pub argv: Vec<Text>,
+    /// The command as the model wrote it, if `argv` is a shell or a wrapper around that.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub text: Option<Text>,
     /// What `argv` means, if it is the use of an agent's own tool.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub tool: Option<Usage>,
@@ -103,6 +106,7 @@ fn describe(gate: &Gate, draft: &Draft, parts: &[Part], redactor: &Redactor) -> 
     Request {
         id: String::new(),
         argv: draft.argv.iter().map(|word| redacted(word)).collect(),
+        text: draft.text.map(redacted),
         tool: draft.tool.cloned(),
         cwd: exact(draft.cwd.unwrap_or_default()),
         confirm: decision.level.confirm().into(),

@@ -40,11 +40,11 @@ impl Session<'_> {
     }
 
     pub fn removal(&self, entry: &Entry) -> Removal {
-        let argv = match &entry.logged {
-            Some(argv) => argv.clone(),
-            None => self.store.request(entry).map(|request| request.argv).unwrap_or_default(),
+        let (argv, text) = match (&entry.logged, self.store.request(entry)) {
+            (Some(argv), _) => (argv.clone(), None),
+            (None, request) => request.map(|request| (request.argv, request.text)).unwrap_or_default(),
         };
-        Removal { request: entry.id.clone(), argv, by: None }
+        Removal { request: entry.id.clone(), argv, text, by: None }
     }
 
     /// Removes a request that has had no answer.

@@ -96,7 +96,9 @@ impl Waiter<'_> {
         if let RequestState::Pending { id, is_new, .. } = &state {
             self.ask.request.id.clone_from(id);
             if *is_new && let Err(error) = notify::start(&self.gate.settings, &self.ask.request) {
-                self.caller.tell(&format!("the policy's `approval.notify` command did not start: {error}"));
+                self.caller.tell(&format!(
+                    "the command for the policy's `approval.notify` or `approval.desktop` did not start: {error}"
+                ));
             }
         }
         state

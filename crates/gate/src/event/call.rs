@@ -14,6 +14,9 @@ use crate::TextRef;
 #[serde(default)]
 pub struct Call<'a> {
     pub argv: Vec<TextRef<'a>>,
+    /// The command as the model wrote it, if `argv` is a shell or a wrapper around that.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub text: Option<TextRef<'a>>,
     /// What `argv` means, if it is the use of an agent's own tool.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tool: Option<Usage>,
@@ -53,6 +56,12 @@ pub struct Call<'a> {
     /// The `seq` of the enclosing call.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub parent: Option<u64>,
+    /// What the call is the first of, if a supervisor or the agent's profile tells.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub begins: Option<Name<Begins>>,
+    /// With no supervisor, this is all that tells which call encloses it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub parent_pid: Option<u32>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub backup: Option<CallBackup>,
     pub real: Option<TextRef<'a>>,
@@ -62,6 +71,21 @@ pub struct Call<'a> {
     pub run: Option<TextRef<'a>>,
     /// The policy's digest.
     pub policy: Cow<'a, str>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Begins {
+    /// One of the model's commands.
+    Command,
+    /// A shell that the agent runs for itself.
+    Setup,
+}
+
+impl fmt::Display for Begins {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        self.serialize(formatter)
+    }
 }
 
 impl Call<'_> {

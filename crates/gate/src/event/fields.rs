@@ -19,6 +19,8 @@ pub struct CallResult {
     pub timed_out: bool,
     pub truncated: bool,
     pub duration_ms: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub run: Option<String>,
 }
 
 /// A call did not run after all, since its caller gave up on the daemon while the record was being written.
@@ -123,6 +125,8 @@ pub struct Plan {
 pub struct Answer {
     pub request: String,
     pub argv: Vec<Text>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub text: Option<Text>,
     pub answer: Name<AnswerKind>,
     pub by: String,
     /// How long the grant lasts. A rejection has none.
@@ -152,6 +156,8 @@ impl fmt::Display for AnswerKind {
 pub struct Removal {
     pub request: String,
     pub argv: Vec<Text>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub text: Option<Text>,
     /// The operator who revoked it.
     pub by: Option<String>,
 }

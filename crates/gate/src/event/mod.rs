@@ -12,7 +12,7 @@ use serde::Serialize;
 use serde_json::from_slice;
 pub use shimgate_audit::event::{Gap, Prune, Repair, Restart};
 
-pub use self::call::{Call, CallBackup, CallEffect, Outcome};
+pub use self::call::{Begins, Call, CallBackup, CallEffect, Outcome};
 pub use self::fields::{
     Answer, AnswerKind, Backup, CallResult, Helper, Plan, Removal, Restore, Retract, Serve, Start, Unknown,
 };

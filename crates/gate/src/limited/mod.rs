@@ -142,6 +142,7 @@ fn record(gate: &Gate, admitted: &Admitted, finished: &Finished, caller: &dyn Ca
         timed_out: finished.timed_out,
         truncated: finished.truncated,
         duration_ms: finished.duration.as_millis() as u64,
+        run: None,
     };
     // Under a supervisor the log may be out of this process's reach by design.
     if let Err(error) = Backend::of(&gate.settings).record(&Event::Result(fields), finished.timed_out)

@@ -102,6 +102,7 @@ fn parse_stat(pid: u32, stat: &[u8]) -> Option<Status> {
         parent: fields[1].parse().ok()?,
         has_terminal: fields[4] != "0",
         arguments: fields.get(45)?.parse().ok()?,
+        wait_status: fields.get(49).and_then(|status| status.parse().ok()).filter(|_| fields[0] == "Z"),
     })
 }
 

@@ -273,6 +273,18 @@ pub fn open_process(pid: u32) -> nix::Result<OwnedFd> {
     unsafe { owned(libc::syscall(libc::SYS_pidfd_open, pid, 0)) }
 }
 
+/// The wait status of the process of a pidfd, once its parent has collected that. Linux has kept it since 6.15.
+pub fn wait_status_of(process: BorrowedFd) -> Option<i32> {
+    const GET_INFO: libc::Ioctl = 0xc040_ff0b_u32 as libc::Ioctl;
+    const EXIT: u32 = 1 << 3;
+    // `struct pidfd_info` starts with the mask of what is wanted, and ends with the status.
+    let mut info = [0u32; 16];
+    info[0] = EXIT;
+    // SAFETY: the request's number gives the size of the array, and it writes only there.
+    let result = unsafe { libc::ioctl(process.as_raw_fd(), GET_INFO, info.as_mut_ptr()) };
+    (result == 0 && info[0] & EXIT != 0).then_some(info[15] as i32)
+}
+
 /// A copy of one of another process's descriptors.
 pub fn descriptor_of(pid: u32, descriptor: RawFd) -> nix::Result<OwnedFd> {
     let process = open_process(pid)?;

@@ -64,6 +64,10 @@ impl AgentCommand {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    pub(crate) fn first_call(&self) -> Option<Vec<String>> {
+        self.state().first_call.clone()
+    }
+
     /// Whether anything has been written for it, so that its end has to be noted.
     pub fn has_begun(&self) -> bool {
         self.state().place.is_some()

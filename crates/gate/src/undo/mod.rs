@@ -2,7 +2,6 @@
 
 pub(crate) mod admitted;
 mod command;
-mod label;
 mod lineage;
 mod protector;
 
@@ -20,6 +19,9 @@ use crate::{Gate, Machine, process};
 #[derive(Clone, Copy, Default)]
 pub struct Provenance<'p> {
     pub origin: Origin,
+    /// The agent is starting itself again.
+    pub is_agent_itself: bool,
+    /// It does that from an installed file.
     pub is_restart: bool,
     pub is_vouched_for: bool,
     /// The `seq` of the enclosing call.

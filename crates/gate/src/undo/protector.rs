@@ -10,10 +10,10 @@ use shimgate_engine::{
 };
 use shimgate_undo::{Cover, Header, Host, Owner, Rules, Running, SPARE_BYTES, Store, Survey, Workspace};
 
-use super::{AgentCommand, Belonging, Lineage, Provenance, label, record_settled};
+use super::{AgentCommand, Belonging, Lineage, Provenance, record_settled};
 use crate::backend::Backend;
 use crate::event::CallBackup;
-use crate::{Gate, Machine, process, to_text};
+use crate::{Gate, Machine, process, to_text, written};
 
 pub(crate) struct Protector<'p> {
     pub gate: &'p Gate,
@@ -203,8 +203,9 @@ impl<'p> Protector<'p> {
         let redactor = Redactor::new(argv, &credentials(self.book, action, &decision)?.secrets);
         let masked = Vec::from_iter(argv.iter().map(|word| redactor.apply(word).into_owned()));
         // A hook is shown the command before it is wrapped.
-        let habits = self.gate.settings.agent.as_ref().filter(|_| self.call.entrance != Entrance::Hook);
-        let wrapper = habits.and_then(|habits| habits.wrapper.as_deref());
-        Ok(label::of(self.book.programs(), &masked, wrapper))
+        if self.call.entrance == Entrance::Hook {
+            return Ok(written::plain_label(self.book, &masked));
+        }
+        Ok(written::label(self.gate, self.book, &masked))
     }
 }

@@ -1,6 +1,5 @@
 //! The process that the user started, standing in for the agent towards their shell.
 
-use std::convert::Infallible;
 use std::io::{Read, Write};
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
@@ -11,8 +10,9 @@ use anyhow::Result;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::signal::{SigSet, Signal, kill, raise};
 use nix::sys::signalfd::{SignalFd, siginfo};
+use nix::sys::wait::WaitPidFlag;
 use nix::unistd::Pid;
-use shimgate_gate::{process, sys};
+use shimgate_gate::sys;
 
 use crate::SupervisorDied;
 
@@ -47,8 +47,8 @@ impl News {
     }
 }
 
-/// Passes signals on to the agent, and stops and ends as it does. All signals are blocked already.
-pub fn stand_in(supervisor: UnixStream) -> Result<Infallible> {
+/// Passes signals on to the agent, stops as it does, and gives its status. All signals are blocked already.
+pub fn stand_in(supervisor: UnixStream) -> Result<ExitStatus> {
     let Some(News::Started(agent)) = News::receive(&supervisor) else { anyhow::bail!("the supervisor did not start") };
     let signals = SignalFd::new(&SigSet::all())?;
     let agent = Pid::from_raw(agent);
@@ -58,7 +58,7 @@ pub fn stand_in(supervisor: UnixStream) -> Result<Infallible> {
         let [has_news, has_signal] = waits.map(|wait| wait.any() == Some(true));
         if has_news {
             match News::receive(&supervisor) {
-                Some(News::Ended(status)) => process::end_as(ExitStatus::from_raw(status)),
+                Some(News::Ended(status)) => return Ok(ExitStatus::from_raw(status)),
                 Some(News::Stopped(signal)) => stop_by(Signal::try_from(signal)?)?,
                 Some(News::Started(_)) | None => {
                     let _ = kill(agent, Signal::SIGKILL);
@@ -70,6 +70,28 @@ pub fn stand_in(supervisor: UnixStream) -> Result<Infallible> {
             && !has_reached(agent, &sent)
         {
             sys::send_signal(agent, sent.ssi_signo as i32);
+        }
+    }
+}
+
+/// The same for an agent that is this process's child.
+pub fn stand_in_as_parent(agent: Pid) -> Result<ExitStatus> {
+    let signals = SignalFd::new(&SigSet::all())?;
+    loop {
+        match signals.read_signal() {
+            Ok(Some(sent)) if sent.ssi_signo != Signal::SIGCHLD as u32 && !has_reached(agent, &sent) => {
+                sys::send_signal(agent, sent.ssi_signo as i32)
+            }
+            _ => {}
+        }
+        while let Ok((child, status)) = sys::wait_for_any(WaitPidFlag::WUNTRACED | WaitPidFlag::WNOHANG)
+            && child.as_raw() != 0
+        {
+            match status.stopped_signal() {
+                _ if child != agent => {}
+                Some(signal) => stop_by(Signal::try_from(signal)?)?,
+                None => return Ok(status),
+            }
         }
     }
 }

@@ -7,11 +7,13 @@ mod family;
 mod front;
 mod probe;
 mod recent;
+mod results;
 mod supervisor;
 mod target;
 mod tree;
 
 use std::convert::Infallible;
+use std::process::ExitStatus;
 
 use std::os::fd::AsRawFd;
 
@@ -50,7 +52,11 @@ impl Sandbox for Linux {
         Ok(confined)
     }
 
-    fn start(self: Box<Self>, agent: Admitted, limits: Limits, run: Run) -> Result<Infallible> {
+    fn attend(&self, start: &mut dyn FnMut() -> Result<Infallible>) -> Result<ExitStatus> {
+        tree::attend(start)
+    }
+
+    fn start(self: Box<Self>, agent: Admitted, limits: Limits, run: Run) -> Result<ExitStatus> {
         tree::start(agent, limits, run, self.confinement)
     }
 }

@@ -20,6 +20,7 @@ use super::endings::Endings;
 use super::exec::Exec;
 use super::family::Family;
 use super::recent::Recent;
+use super::results::Results;
 use crate::Run;
 
 /// How long one decision may keep the others waiting.
@@ -73,6 +74,7 @@ pub struct Supervisor {
     pub recent: Recent,
     pub family: Family,
     pub endings: Endings,
+    pub results: Results,
     /// What the launched program counts as, until it turns out to be an agent.
     pub launched: OnceLock<Arc<AgentCommand>>,
     referral: Mutex<Option<Referral>>,
@@ -98,6 +100,7 @@ impl Supervisor {
             recent: Recent::default(),
             family: Family::default(),
             endings: Endings::default(),
+            results: Results::default(),
             launched: OnceLock::new(),
             referral: Mutex::default(),
         }));
@@ -125,7 +128,9 @@ impl Supervisor {
 
     /// Finishes the backups of the commands that have ended, so that they are listed once the run has.
     pub fn settle_commands(&self) {
-        self.endings.settle_all(&self.in_force().backend);
+        let in_force = self.in_force();
+        self.results.log_all(&in_force.backend);
+        self.endings.settle_all(&in_force.backend);
     }
 
     fn add_receiver(&'static self, queue: &mut Queue) -> io::Result<()> {

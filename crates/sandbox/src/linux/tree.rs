@@ -14,6 +14,7 @@ use std::io;
 use std::os::fd::{AsFd, AsRawFd, RawFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use anyhow::{Context, Result, anyhow};
@@ -49,8 +50,20 @@ impl Signals {
     }
 }
 
-/// Starts `admitted` under a supervisor, and ends as it does.
-pub fn start(admitted: Admitted, limits: Limits, run: Run, confinement: Option<Confinement>) -> Result<Infallible> {
+/// With no supervisor, the front is the agent's parent.
+pub fn attend(start: &mut dyn FnMut() -> Result<Infallible>) -> Result<ExitStatus> {
+    let signals = Signals::take_over()?;
+    if let ForkResult::Parent { child } = sys::fork()? {
+        return front::stand_in_as_parent(child);
+    }
+    // Only SIGKILL ends the front first, and that was meant for the agent.
+    nix::sys::prctl::set_pdeathsig(Signal::SIGKILL)?;
+    signals.restore()?;
+    match start()? {}
+}
+
+/// Starts `admitted` under a supervisor, and gives its status.
+pub fn start(admitted: Admitted, limits: Limits, run: Run, confinement: Option<Confinement>) -> Result<ExitStatus> {
     let gate = (run.gate)();
     let signals = Signals::take_over()?;
     let (from_supervisor, to_front) = UnixStream::pair()?;
@@ -66,7 +79,7 @@ pub fn start(admitted: Admitted, limits: Limits, run: Run, confinement: Option<C
         drop(to_front);
         come_under(confinement, run.adb_gate.is_some(), to_supervisor)?;
         signals.restore()?;
-        return Ok(admitted.start(&gate, limits)?);
+        match admitted.start(&gate, limits)? {}
     };
     drop(to_supervisor);
     drop(confinement);
@@ -78,7 +91,7 @@ pub fn start(admitted: Admitted, limits: Limits, run: Run, confinement: Option<C
     kept.extend(listener.as_ref().map(|listener| listener.as_fd().as_raw_fd()));
     withdraw(&kept)?;
     let supervisor = listener.map(|listener| Supervisor::start(listener, run, agent.as_raw() as u32)).transpose()?;
-    reap(agent, &to_front, supervisor)
+    match reap(agent, &to_front, supervisor)? {}
 }
 
 /// Makes this process the top of the supervised tree.

@@ -9,9 +9,10 @@ use shimgate_engine::policy::{Standing, Started, hook};
 use shimgate_engine::{Action, Decision, Origin, World};
 use shimgate_gate::approval::{Ask, Referral};
 use shimgate_gate::backend::Backend;
+use shimgate_gate::event::CallResult;
 use shimgate_gate::handover::{Shown, Subject};
 use shimgate_gate::undo::{Belonging, Provenance};
-use shimgate_gate::{AdbCall, Approval, Attempt, Caller, Patience, Stop, admit, process};
+use shimgate_gate::{AdbCall, Approval, Attempt, Caller, Patience, Stop, Text, admit, process};
 
 use super::Exec;
 use crate::linux::family::Label;
@@ -62,6 +63,7 @@ impl Held<'_> {
         let host = kin.caller.command.as_deref().filter(|_| is_new);
         let provenance = Provenance {
             origin,
+            is_agent_itself: starts_agent,
             is_restart: starts_agent && rules.is_installed(&book.policy.places, argv),
             is_vouched_for: kin.caller.vouches,
             parent: kin.caller.call,
@@ -76,6 +78,17 @@ impl Held<'_> {
             supervisor.endings.watch(process, &command, || Backend::of(&gate.settings));
         }
         let admitted = admitted?;
+        if let Some(process) = kin.process
+            && is_new
+            && is_models
+            && (book.programs().is_shell(&argv[0]) || supervisor.results.has_room_for_program())
+        {
+            let real =
+                attempt.real.and_then(|real| real.as_ref().ok()).map(|real| real.path.clone()).unwrap_or_default();
+            let run = Some(supervisor.run.id.clone());
+            let result = CallResult { call: admitted.receipt.seq(), real: Text(real), run, ..CallResult::default() };
+            supervisor.results.expect(process, result, Backend::of(&gate.settings));
+        }
         let started = Started { argv, origin, runs_file: admitted.runs_file, replaces_caller: kin.is_own_label };
         let standing = rules.after(book.programs(), kin.caller.standing, started);
         let vouches = if admitted.runs_file { admitted.vouches } else { kin.caller.vouches };
