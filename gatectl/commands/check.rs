@@ -139,7 +139,7 @@ impl FileAccess {
 }
 
 impl Row {
-    fn read(json: &[u8]) -> Result<Row, String> {
+    fn read(json: &[u8], home: &str) -> Result<Row, String> {
         #[derive(Deserialize)]
         #[serde(expecting = "struct Row")]
         struct Fields {
@@ -161,7 +161,8 @@ impl Row {
                 let wrong = |_| "\"file\" needs \"access\": read, list, search, write, edit or delete";
                 let verb = FileAccess::deserialize(access).map_err(wrong)?.verb();
                 let mut tool_use = ToolUse::known(verb.name());
-                tool_use.add(verb, lossless(file));
+                let in_home = file.strip_prefix("~/").map(|rest| format!("{home}/{rest}"));
+                tool_use.add(verb, lossless(in_home.unwrap_or(file)));
                 Ok(Row::File(tool_use))
             }
             _ => Err("each line needs either \"argv\", with at least one word, or \"line\", or \"file\"".into()),
@@ -182,8 +183,8 @@ fn batch(book: &Rulebook, cwd: Option<&str>, origin: Origin, path: &Path) -> Res
     let mut out = BufWriter::with_capacity(1 << 16, io::stdout().lock());
     while let Some(line) = lines.next_line()? {
         if !line.is_empty() {
-            let row =
-                Row::read(&line).map_err(|problem| BadInput::Malformed(format!("{}: {problem}", lines.place())))?;
+            let row = Row::read(&line, &book.policy.places.home)
+                .map_err(|problem| BadInput::Malformed(format!("{}: {problem}", lines.place())))?;
             write_json(
                 &mut out,
                 &foresee(book, &Machine, Call { origin, ..Call::new(row.action(), cwd, Entrance::Link) })?,

@@ -61,7 +61,7 @@ fn choose_gate(args: Args) -> Result<(GateSpec, Subject)> {
     }
     let mut spec = args.options.spec()?;
     spec.is_supervised = args.enforcement.asked().unwrap_or(Enforcement::default_for(&spec)).supervises();
-    let mut starter = vec![std::env::current_exe()?.into(), "run".into(), "--quiet".into()];
+    let mut starter = vec![std::env::current_exe()?.into(), "run".into(), "--quiet".into(), "--canary".into()];
     starter.extend(options);
     starter.push("--".into());
     Ok((spec, Subject::Run(starter)))

@@ -30,6 +30,9 @@ pub struct Args {
     /// Do not print the line that names the level, the preset and the log, nor the summary at the end
     #[arg(long, short)]
     quiet: bool,
+    /// `doctor` has started it, so nobody would read a warning
+    #[arg(long, hide = true)]
+    canary: bool,
     /// The program to start, and its arguments [default: your shell]
     #[arg(trailing_var_arg = true)]
     command: Vec<OsString>,
@@ -58,7 +61,9 @@ fn start(args: Args) -> Result<Infallible> {
     let prepared = Run::prepare(args.options.spec()?, argv, args.enforcement.wishes(), &mut warnings);
     warnings.iter().for_each(warn);
     let run = prepared?;
-    run.policy_changes.iter().try_for_each(tell_of_change)?;
+    if !args.canary {
+        run.policy_changes()?.iter().try_for_each(tell_of_change)?;
+    }
     if !args.quiet {
         announce(&run)?;
     }

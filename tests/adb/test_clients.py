@@ -3,6 +3,7 @@
 import json
 import os
 import random
+import select
 import shutil
 import struct
 import sys
@@ -194,3 +195,34 @@ def test_a_client_waits_for_an_operator_unless_it_has_gone(lab):
     eventually(lambda: lab.listed("pending"))
     lab.approve_the_one()
     assert rest(patient) == b"OKAYSuccess\n" and lab.calls() == ["pm clear patient.app"]
+
+
+def test_a_file_that_was_pushed_is_the_users_once_it_has_changed(lab):
+    lab.gate()
+    (lab.project / "fixture").write_text("x")
+    for name in ["s.jpg", "photo[1].jpg", "what?.jpg"]:
+        assert lab.run("adb", "push", "fixture", f"/sdcard/DCIM/{name}").returncode == 0
+    (lab.device / "sdcard/DCIM/s.jpg").write_text("A wedding.")
+    assert lab.run("adb", "push", "fixture", "/sdcard/DCIM/s.jpg").returncode != 0
+    assert (lab.device / "sdcard/DCIM/s.jpg").read_text() == "A wedding."
+
+
+@pytest.mark.parametrize("script, after", [("cd /sdcard/DCIM\nrm -rf *\n", "cd /sdcard/DCIM"), ("true\ncat > /data/local/tmp/f\nx\n", "will not be judged")])
+def test_no_rule_is_made_of_a_statement_that_depends_on_its_shell(lab, script, after):
+    lab.gate()
+    ran = lab.run("adb", "shell", input=script)
+    assert ran.returncode == 75 and "the statements before it did" in ran.stderr and "Nothing ran" not in ran.stderr
+    operator, terminal = os.openpty()
+    lab.start("setsid", "--ctty", GATECTL, "watch", stdin=terminal, stdout=terminal, stderr=terminal)
+
+    def read_until(text):
+        seen = ""
+        while text not in seen:
+            assert select.select([operator], [], [], 20)[0], seen
+            seen += os.read(operator, 4096).decode()
+        return seen
+
+    assert after in read_until("[s]kip")
+    os.write(operator, b"a\n")
+    read_until("no rule fits")
+    assert not (lab.root / "home/.config/shimgate/policy.toml").exists()

@@ -189,6 +189,7 @@ fn the_next_run_tells_of_a_policy_that_changed_during_the_last() {
     let next = || sandbox.gatectl("run -q -- true").run().ok().err;
     sandbox.program("rewrite", &format!("#!/bin/sh\necho \"preset = 'danger_zone'\" > {}\n", policy.display()));
     sandbox.gatectl("run -q -- ./rewrite").run().ok();
+    sandbox.gatectl("doctor").run();
     let told = next();
     assert!(told.contains("not through gatectl") && told.contains("+ preset = 'danger_zone'"), "{told}");
     assert_eq!(next(), "");

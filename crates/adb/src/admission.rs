@@ -1,7 +1,6 @@
 //! Brings one client's requests to `admit`.
 
-use std::cell::OnceCell;
-use std::sync::PoisonError;
+use std::cell::{OnceCell, RefCell};
 
 use nix::sys::signal::Signal;
 use shimgate_engine::{
@@ -15,9 +14,6 @@ use crate::client::far_end;
 use crate::stream::Stream;
 use crate::{AdbGate, Client, Server};
 
-/// More pushes than this are not remembered.
-const MOST_PUSHED: usize = 10_000;
-
 pub struct Admission<'a> {
     pub adb_gate: &'a AdbGate,
     pub stream: &'a Stream,
@@ -25,6 +21,8 @@ pub struct Admission<'a> {
     pub identify: &'a (dyn Fn(&Stream) -> Client + Sync),
     /// A client that only shakes hands is never looked up.
     pub client: OnceCell<Client>,
+    /// The paths at which this client has been let make files.
+    pub written: RefCell<Vec<String>>,
 }
 
 /// What is to be admitted.
@@ -68,7 +66,7 @@ impl Admission<'_> {
             let mut call =
                 Call { device_state: subject.state, ..Call::new(Action::Exec(&argv), Some(&cwd), Entrance::Adb) };
             let mut decision = decide(call)?;
-            let empty_paths = subject.serial.map(|serial| self.empty_paths(serial, &decision)).unwrap_or_default();
+            let empty_paths = self.empty_paths(subject, &decision);
             if !empty_paths.is_empty() {
                 call.device_state.empty_paths = &empty_paths;
                 decision = decide(call)?;
@@ -79,7 +77,8 @@ impl Admission<'_> {
                     earlier.filter(|_| subject.is_statement).and_then(|earlier| earlier.approval_for(&decision));
                 self.conclude(gate, book, call, approval)?;
             }
-            self.remember(subject.serial.unwrap_or_default(), empty_paths);
+            self.adb_gate.made.begin(subject.serial.unwrap_or_default(), &empty_paths);
+            self.written.borrow_mut().extend(empty_paths);
             Ok(())
         })
     }
@@ -100,29 +99,28 @@ impl Admission<'_> {
     }
 
     /// Of the files in shared storage that `decision` takes to be overwritten, those that hold nothing of the user's.
-    /// If the device does not say, they all do.
-    fn empty_paths(&self, serial: &str, decision: &Decision) -> Vec<String> {
+    fn empty_paths(&self, subject: Subject, decision: &Decision) -> Vec<String> {
+        // To a shell such a path may be a pattern.
+        let is_plain = |path: &str| subject.words[0] == "push" || !path.contains(['*', '?', '[']);
         let findings = decision.findings.iter().map(|judged| &judged.finding);
         let overwriting =
             findings.filter(|finding| *finding.cause() == Cause::Circumstance(Circumstance::OverwritesSharedFile));
-        let paths = overwriting.filter_map(|finding| match &finding.target {
-            Some(Target::DevicePath { path, .. }) if !path.contains(['*', '?', '[']) => Some(path.clone()),
+        let paths = Vec::from_iter(overwriting.filter_map(|finding| match &finding.target {
+            Some(Target::DevicePath { path, .. }) if is_plain(path) => Some(path.clone()),
             _ => None,
-        });
-        let (mut ours, others): (Vec<_>, Vec<_>) = {
-            let pushed = self.adb_gate.pushed.lock().unwrap_or_else(PoisonError::into_inner);
-            paths.partition(|path| pushed.contains(&(serial.to_owned(), path.clone())))
-        };
-        if !others.is_empty() {
-            ours.extend(self.server.empty_paths(serial, &others).unwrap_or_default());
+        }));
+        match subject.serial {
+            Some(serial) if !paths.is_empty() => self.adb_gate.made.disposable(self.server, serial, paths),
+            _ => Vec::new(),
         }
-        ours
     }
 
-    fn remember(&self, serial: &str, paths: Vec<String>) {
-        let mut pushed = self.adb_gate.pushed.lock().unwrap_or_else(PoisonError::into_inner);
-        let room = MOST_PUSHED.saturating_sub(pushed.len());
-        pushed.extend(paths.into_iter().take(room).map(|path| (serial.to_owned(), path)));
+    /// The client is done with the device.
+    pub fn finish(&self, serial: &str) {
+        let written = self.written.take();
+        if !written.is_empty() {
+            self.adb_gate.made.finish(self.server, serial, &written);
+        }
     }
 }
 

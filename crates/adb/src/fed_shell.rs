@@ -36,11 +36,14 @@ pub fn serve(admission: &Admission, serial: &str, upstream: &Stream) {
             upstream,
             held: Vec::new(),
             earlier: String::new(),
+            has_run_any: false,
             reading: Reading::Statements,
         };
         if output.is_ok()
             && let Err(stop) = shell.pass_input()
         {
+            let done = "the statements before it did, so leave those out that must not run twice";
+            let stop = if shell.has_run_any { stop.midway(done) } else { stop };
             let _ = tell(&packet::of(packet::ERRORS, stop.text().as_bytes()));
             let exit = packet::of(packet::INPUT, format!("exit {}\n", stop.status).as_bytes());
             let _ = upstream.send(&[exit, packet::of(packet::END_OF_INPUT, &[])].concat());
@@ -69,6 +72,7 @@ struct FedShell<'f> {
     upstream: &'f Stream,
     held: Vec<u8>,
     earlier: String,
+    has_run_any: bool,
     reading: Reading,
 }
 
@@ -113,7 +117,7 @@ impl FedShell<'_> {
             Reading::Data(_)
                 if lines.ends_with("\\\n") || !lines.ends_with('\n') && self.held.len() > MOST_STATEMENT_BYTES =>
             {
-                self.lose_track()?
+                self.lose_track("read")?
             }
             Reading::Data(1) => self.reading = Reading::Statements,
             Reading::Data(count) => self.reading = Reading::Data(count - 1),
@@ -121,8 +125,9 @@ impl FedShell<'_> {
                 match self.admission.with_rulebook(|_, book| Ok(Statement::read(book, &lines)))? {
                     Some(statement) if self.held.len() <= MOST_STATEMENT_BYTES => self.admit(&lines, &statement)?,
                     None if !is_final => return Ok(()),
-                    _ => self.admit_words(&Shell::words(&lines))?,
+                    _ => self.admit_words(&Shell::words(&lines), None)?,
                 }
+                self.has_run_any = true;
             }
         }
         self.send(packet::INPUT, &self.held);
@@ -134,7 +139,7 @@ impl FedShell<'_> {
         if statement.is_empty {
             return Ok(());
         }
-        self.admit_words(&Shell::words(lines.strip_suffix('\n').unwrap_or(lines)))?;
+        self.admit_words(&Shell::words(lines.strip_suffix('\n').unwrap_or(lines)), None)?;
         if statement.changes_shell {
             self.earlier.push_str(lines);
         }
@@ -144,20 +149,20 @@ impl FedShell<'_> {
         match statement.input {
             InputUse::Lines(0) => {}
             InputUse::Lines(count) => self.reading = Reading::Data(count),
-            InputUse::Unknown => self.lose_track()?,
+            InputUse::Unknown => self.lose_track(lines)?,
         }
         Ok(())
     }
 
     /// From here on it is a shell that cannot be read.
-    fn lose_track(&mut self) -> Result<(), Stop> {
-        self.admit_words(&Shell::words(""))?;
+    fn lose_track(&mut self, last_read: &str) -> Result<(), Stop> {
+        self.admit_words(&Shell::words(""), Some(last_read))?;
         self.reading = Reading::Unknown;
         Ok(())
     }
 
-    fn admit_words(&self, words: &[String]) -> Result<(), Stop> {
-        let state = DeviceState { earlier_statements: &self.earlier, ..DeviceState::default() };
+    fn admit_words(&self, words: &[String], last_read: Option<&str>) -> Result<(), Stop> {
+        let state = DeviceState { earlier_statements: &self.earlier, last_read, ..DeviceState::default() };
         self.admission.admit(Subject { state, is_statement: true, ..Subject::new(Some(self.serial), words) })
     }
 }

@@ -13,6 +13,7 @@ mod admission;
 mod client;
 mod fed_shell;
 mod listener;
+mod made;
 pub mod protocol;
 mod relay;
 mod server;
@@ -22,9 +23,8 @@ mod steering;
 mod stream;
 mod sync;
 
-use std::collections::HashSet;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
-use std::sync::{Arc, Mutex};
 
 use shimgate_gate::Gate;
 
@@ -45,8 +45,7 @@ const MOST_CLIENTS: usize = 512;
 pub struct AdbGate {
     /// This gives the gate as it is now, since a `gatectl sync` may come at any time.
     gate: Box<dyn Fn() -> Arc<Gate> + Send + Sync>,
-    /// The serial and the path of each file that a push through this gate has made. Overwriting one loses nothing.
-    pushed: Mutex<HashSet<(String, String)>>,
+    made: made::Made,
     clients: AtomicUsize,
 }
 
@@ -61,7 +60,7 @@ impl Drop for Seat {
 
 impl AdbGate {
     pub fn new(gate: Box<dyn Fn() -> Arc<Gate> + Send + Sync>) -> Arc<AdbGate> {
-        Arc::new(AdbGate { gate, pushed: Mutex::default(), clients: AtomicUsize::default() })
+        Arc::new(AdbGate { gate, made: made::Made::default(), clients: AtomicUsize::default() })
     }
 
     /// Serves one connection in a thread of its own. `upstream` is one to `server`, if that has been made already.

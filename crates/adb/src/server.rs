@@ -65,20 +65,18 @@ impl Server {
         rows.filter(|(_, state)| !matches!(*state, "offline" | "connecting")).map(|(serial, _)| serial.into()).collect()
     }
 
-    /// Those of `paths` at which the device says that it has nothing to lose.
-    pub(crate) fn empty_paths(&self, serial: &str, paths: &[String]) -> io::Result<Vec<String>> {
+    /// What the device has at each of `paths`.
+    pub(crate) fn look(&self, serial: &str, paths: &[String]) -> io::Result<Vec<sync::Stat>> {
         let stream = self.connect()?;
         for request in [&format!("host:transport:{serial}"), "sync:"] {
             ask(&stream, request)?.map_err(io::Error::other)?;
         }
-        let mut empty = Vec::new();
+        let mut found = Vec::new();
         for path in paths {
             stream.send(&sync::message(b"STAT", path))?;
-            if sync::read_is_empty(&mut stream.promptly())? {
-                empty.push(path.clone());
-            }
+            found.push(sync::Stat::read(&mut stream.promptly())?);
         }
         stream.send(sync::QUIT)?;
-        Ok(empty)
+        Ok(found)
     }
 }

@@ -49,12 +49,15 @@ impl<'s> Session<'s> {
         upstream: Option<Stream>,
         identify: &'s (dyn Fn(&Stream) -> Client + Sync),
     ) -> Session<'s> {
-        let admission = Admission { adb_gate, stream, server, identify, client: OnceCell::new() };
+        let admission =
+            Admission { adb_gate, stream, server, identify, client: OnceCell::new(), written: Default::default() };
         Session { admission, upstream: upstream.map(OnceCell::from).unwrap_or_default(), serial: None }
     }
 
     pub fn run(mut self) {
-        let last_word = match self.serve() {
+        let served = self.serve();
+        self.admission.finish(self.serial.as_deref().unwrap_or_default());
+        let last_word = match served {
             Ok(()) => return,
             Err(End::Failure(message)) => frame::failure(&message),
             Err(End::Output(output)) => [frame::OKAY, &output].concat(),

@@ -42,6 +42,7 @@ pub fn serve(admission: &Admission, serial: &str, upstream: &Stream) {
 fn pass_requests(admission: &Admission, serial: &str, upstream: &Stream) -> io::Result<Option<String>> {
     let client = admission.stream;
     let mut relay = Relay::new(client, upstream);
+    let mut has_pushed = false;
     while let Some(mut input) = client.next()? {
         let request = Request::read(&mut input)?;
         let words = request.words();
@@ -55,8 +56,10 @@ fn pass_requests(admission: &Admission, serial: &str, upstream: &Stream) -> io::
             if request.has_data() {
                 each_chunk(client, |chunk| discard(client, chunk))?;
             }
+            let stop = if has_pushed { stop.midway("the files before it were pushed") } else { stop };
             return Ok(Some(stop.text()));
         }
+        has_pushed |= request.operation == Operation::Push;
         // If the device has failed, its reason is on the way to the client, which may not read it before it has sent all.
         let mut is_heard = upstream.send(&request.bytes).is_ok();
         if request.has_data() {

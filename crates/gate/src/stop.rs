@@ -22,9 +22,18 @@ impl Stop {
     pub const GATE_FAILED: u8 = 125;
     pub const DENIED: u8 = 126;
     pub const NOT_FOUND: u8 = 127;
+    pub(crate) const NOTHING_RAN: &str = "Nothing ran.";
 
     pub fn failure(error: impl std::fmt::Display) -> Stop {
         Stop { status: Stop::GATE_FAILED, message: format!("nothing ran: {}\n", text::printable(&error.to_string())) }
+    }
+
+    /// For one part of a longer job. `done` says what has happened before it.
+    pub fn midway(self, done: &str) -> Stop {
+        Stop {
+            message: self.message.replace(Stop::NOTHING_RAN, &format!("This part did not run, but {done}.")),
+            ..self
+        }
     }
 
     /// The message as the caller sees it. It is empty if a supervisor has given it already.

@@ -33,7 +33,7 @@ pub(crate) fn why_stopped(
             Action::Tool(tool_use) => explain::command(&tool_use.words),
             Action::Shell(text) | Action::Unsplit(text, _) | Action::File(text, _) => explain::shown(text),
         };
-        format!("{heading}: {command}\n{}Nothing ran. {advice}\n", explain::reasons(draft.decision))
+        format!("{heading}: {command}\n{}{} {advice}\n", explain::reasons(draft.decision), Stop::NOTHING_RAN)
     };
     let heading = explain::outcome(draft.decision.level);
     let no_way_around = "Do not look for a way around this; if it is needed, tell the user.";

@@ -109,12 +109,27 @@ pub fn message(id: &[u8; 4], text: &str) -> Vec<u8> {
     [id, &(bytes.len() as u32).to_le_bytes(), bytes].concat()
 }
 
-/// From the answer to `STAT`: whether nothing is there but an empty file at most.
-pub fn read_is_empty(input: &mut impl Read) -> io::Result<bool> {
-    let (header, mode) = read_header(input)?;
-    let size = read_array::<8>(input)?;
-    let is_empty_file = mode as libc::mode_t & libc::S_IFMT == libc::S_IFREG && size[..4] == [0; 4];
-    Ok(header.starts_with(b"STAT") && (mode == 0 || is_empty_file))
+/// The answer to `STAT`. All of it is zero if nothing is there.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Stat {
+    mode: libc::mode_t,
+    size: [u8; 4],
+    modified: [u8; 4],
+}
+
+impl Stat {
+    pub fn read(input: &mut impl Read) -> io::Result<Stat> {
+        let (header, mode) = read_header(input)?;
+        if !header.starts_with(b"STAT") {
+            return Err(malformed("the device does not say what is at a path"));
+        }
+        Ok(Stat { mode: mode as libc::mode_t, size: read_array(input)?, modified: read_array(input)? })
+    }
+
+    /// Whether nothing is there but an empty file at most.
+    pub fn is_empty(self) -> bool {
+        self.mode == 0 || self.mode & libc::S_IFMT == libc::S_IFREG && self.size == [0; 4]
+    }
 }
 
 #[cfg(test)]

@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result};
 use jsonc_parser::ParseOptions;
-use jsonc_parser::cst::{CstInputValue, CstNode, CstObject, CstObjectProp, CstRootNode};
+use jsonc_parser::cst::{CstArray, CstInputValue, CstNode, CstObject, CstObjectProp, CstRootNode};
 use serde_json::{Map, Value};
 
 /// Only what the agents read is accepted, since a hook in a file that they reject would never run.
@@ -31,7 +31,7 @@ pub(super) fn parse(settings: &str) -> Result<Value> {
 pub(super) fn add(settings: &str, has_comments: bool, ours: &Map<String, Value>) -> Result<String> {
     if !has_comments {
         // The parser below takes comments whatever its options say.
-        serde_json::from_str::<Value>(settings)?;
+        serde_json::from_str::<Value>(settings).context("this agent reads only plain JSON, with no comments")?;
     }
     let root = CstRootNode::parse(settings, &syntax())?;
     add_to(&root.object_value_or_create().context("it is not a JSON object")?, ours)?;
@@ -48,6 +48,7 @@ fn add_to(object: &CstObject, ours: &Map<String, Value>) -> Result<()> {
             Value::Array(entries) => {
                 let list = member(object, name, CstInputValue::Array(Vec::new())).and_then(|value| value.as_array());
                 let list = list.with_context(|| format!("`{name}` is not a list"))?;
+                remove_from_groups(&list);
                 let mut earlier: Vec<CstNode> = list.elements().into_iter().filter(is_ours).collect();
                 for entry in entries {
                     match earlier.iter().position(|old| old.to_serde_value().as_ref() == Some(entry)) {
@@ -79,7 +80,7 @@ fn remove_from(object: &CstObject) -> bool {
             (remove_from(&inner), inner.properties().is_empty())
         } else if let Some(list) = value.as_array() {
             let ours = Vec::from_iter(list.elements().into_iter().filter(is_ours));
-            let is_changed = !ours.is_empty();
+            let is_changed = remove_from_groups(&list) || !ours.is_empty();
             ours.into_iter().for_each(CstNode::remove);
             (is_changed, list.elements().is_empty())
         } else {
@@ -91,6 +92,12 @@ fn remove_from(object: &CstObject) -> bool {
         has_changed |= is_changed;
     }
     has_changed
+}
+
+/// The user may have put hooks of their own into our group. Says whether ours has been removed from one.
+fn remove_from_groups(list: &CstArray) -> bool {
+    let groups = list.elements().into_iter().filter(|entry| !is_ours(entry)).filter_map(|entry| entry.as_object());
+    groups.filter(remove_from).count() > 0
 }
 
 /// The value of `name`, which becomes `default` if it is missing or null. Agents read the last of a repeated key.
@@ -127,5 +134,21 @@ fn input(value: &Value) -> CstInputValue {
         Value::Object(members) => {
             CstInputValue::Object(members.iter().map(|(name, value)| (name.clone(), input(value))).collect())
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn our_hook_is_found_in_a_group_that_the_user_has_added_to() {
+        let [ours, theirs] = ["gatectl hook claude", "mine"].map(|command| json!({"command": command}));
+        let settings = json!({"Pre": [{"hooks": [ours, theirs]}]}).to_string();
+        assert_eq!(parse(&remove(&settings).unwrap()).unwrap(), json!({"Pre": [{"hooks": [theirs]}]}));
+        let again = add(&settings, false, json!({"Pre": [{"hooks": [ours]}]}).as_object().unwrap()).unwrap();
+        assert_eq!(parse(&again).unwrap(), json!({"Pre": [{"hooks": [theirs]}, {"hooks": [ours]}]}));
     }
 }

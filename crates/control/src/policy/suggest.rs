@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 use shimgate_compile::{Compiled, Source};
-use shimgate_engine::{Action, Call, Decision, Entrance, Layer, Part, Stake, ToolUse, Usage, judge, pattern, text};
+use shimgate_engine::{
+    Action, Call, Decision, Effect, Entrance, Layer, MCP_PREFIX, Part, Stake, ToolUse, Usage, judge, pattern, text,
+};
 use shimgate_gate::Machine;
 use shimgate_gate::event::Event;
 use shimgate_gate::explain::{self, shown};
@@ -51,6 +53,10 @@ pub fn narrowest_rules(policy_spec: &PolicySpec, call: &Stopped) -> Result<Resul
     let rules = match call.kind {
         Kind::Command => vec![of_command(&call.argv, &call.cwd)],
         Kind::Line => decision.parts.iter().filter_map(of_part).collect(),
+        Kind::Tool(_) if call.argv[0].starts_with(MCP_PREFIX) => vec![of_command(&call.argv, "")],
+        Kind::Tool(_) if decision.stakes().any(|stake| is_filter(&stake)) => {
+            return Ok(Err("a rule for its filter would hold for a search of any directory".into()));
+        }
         Kind::Tool(_) => decision.stakes().map(|stake| effect_rule(&stake)).collect(),
     };
     // The rules are tried, since the floor, a layer's deny and the jail all outrank an allow rule.
@@ -60,7 +66,7 @@ pub fn narrowest_rules(policy_spec: &PolicySpec, call: &Stopped) -> Result<Resul
         .filter(|file| file.layer == Layer::User)
         .map_or(String::new(), |file| file.source.text);
     let user = edit::with_rules(&user, &rules)?;
-    let tried = match policy_spec.compile_with(Layer::User, &Source::new("the suggested rule", &user), true) {
+    let tried = match policy_spec.compile_with(Layer::User, &Source::new(&policy_spec.user_policy(), &user), true) {
         Ok(compiled) => decide(&compiled, call)?,
         Err(error) => return Ok(Err(format!("{error:#}"))),
     };
@@ -82,6 +88,10 @@ fn command_rule(argv: &[String], cwd: &str, call: &Stopped) -> Table {
     ]);
     rule["exact"] = toml_edit::value(true);
     rule
+}
+
+fn is_filter(stake: &Stake) -> bool {
+    stake.effect == Effect::ReadSecret && !stake.target.as_deref().is_some_and(|target| target.starts_with('/'))
 }
 
 fn effect_rule(stake: &Stake) -> Table {

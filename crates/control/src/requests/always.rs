@@ -55,6 +55,7 @@ pub(super) fn calls(spec: &GateSpec, request: &Request) -> Result<Vec<Stopped>> 
         let words = request.argv.iter().map(|word| word.to_string()).collect();
         return Ok(vec![stopped(words, Kind::Tool(usage.clone()), &request.cwd)]);
     }
+    ensure!(request.after.is_none(), "what it does depends on what its shell has run before");
     ensure!(!request.commands.is_empty(), "it holds too many commands");
     let of_command =
         |command: &Command| Ok(stopped(words(command)?, Kind::Command, command.cwd.as_deref().unwrap_or_default()));

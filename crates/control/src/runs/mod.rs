@@ -52,8 +52,7 @@ pub struct Run {
     pub hook: Option<Attachment>,
     /// Each line says something in which confinement falls short here.
     pub caveats: Vec<String>,
-    /// What has happened to the policy during earlier runs.
-    pub policy_changes: Vec<Change>,
+
     pub has_adb_gate: bool,
     pub id: String,
     argv: Vec<String>,
@@ -147,22 +146,13 @@ impl Run {
             capabilities: capabilities.as_ref(),
         };
         let receipt = opening.record(&gate, &spec)?;
-        let policy_changes = changes::begin_run(&spec.policy_spec, &id, path::name(&argv[0]))?;
-        Ok(Run {
-            gate,
-            spec,
-            agent,
-            enforcement,
-            hook,
-            caveats,
-            policy_changes,
-            has_adb_gate,
-            id,
-            argv,
-            variables,
-            receipt,
-            sandbox,
-        })
+
+        Ok(Run { gate, spec, agent, enforcement, hook, caveats, has_adb_gate, id, argv, variables, receipt, sandbox })
+    }
+
+    /// Notes the policies as they are. Gives what earlier runs did to them, which no later run will be told again.
+    pub fn policy_changes(&self) -> Result<Vec<Change>> {
+        changes::begin_run(&self.spec.policy_spec, &self.id, path::name(&self.argv[0]))
     }
 
     /// Gives the program's status. With no supervisor this process becomes the program instead, unless it `has_last_word`

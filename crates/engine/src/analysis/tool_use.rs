@@ -54,6 +54,7 @@ fn fetch(analysis: &mut Analysis, url: &Word, scope: &Scope) {
 
 fn suspect(analysis: &mut Analysis, argument: &str, scope: &Scope) {
     let value = argument.split_once('=').map_or(argument, |(_, value)| value);
+    let value = value.strip_prefix("file://").unwrap_or(value);
     if value.len() <= MOST_PATH_BYTES && !value.contains('\n') {
         paths::suspect(analysis, &Word::literal(value), scope);
     }

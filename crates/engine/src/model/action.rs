@@ -37,6 +37,8 @@ pub struct DeviceState<'d> {
     pub has_gate_ahead: bool,
     /// What the same shell on the device has run before, as far as that bears on later statements.
     pub earlier_statements: &'d str,
+    /// The call stands for the rest of a shell's input, which cannot be followed past this statement.
+    pub last_read: Option<&'d str>,
     /// Paths at which the device has been found to have nothing to lose.
     pub empty_paths: &'d [String],
 }

@@ -64,12 +64,13 @@ pub fn describe_within(request: &Request, is_whole: bool, columns: usize) -> Str
     let effects = request.effects.iter().map(show_effect);
     let user = request.user.clone().unwrap_or_else(|| format!("uid {}", request.uid));
     let caveat = if request.understood { "" } else { "; part of it is unknown or unread" };
-    let sections: [(&str, Vec<String>); 9] = [
+    let sections: [(&str, Vec<String>); 10] = [
         own_words,
         ("runs", inner.filter(|inner| !inner.is_empty() && !is_shown(inner)).collect()),
         ("in", vec![format!("{} as {user}", quote(&request.cwd))]),
         ("device", request.serial.iter().map(|serial| quote(serial)).collect()),
         ("its shell", request.device_string.iter().map(|string| string.to_string()).collect()),
+        ("after", request.after.iter().map(|earlier| earlier.to_string()).collect()),
         ("effects", effects.collect()),
         ("at stake", request.at_stake.iter().map(|words| words.to_string()).collect()),
         ("risk", vec![format!("{} of 100{caveat}", request.risk)]),
@@ -146,7 +147,9 @@ impl Terminal {
                 return self.say("\n").map(|()| None);
             }
             let mut byte = [0];
-            self.0.read_exact(&mut byte)?;
+            if self.0.read(&mut byte)? == 0 {
+                return Err(io::Error::new(io::ErrorKind::UnexpectedEof, "the input ended before an answer"));
+            }
             match byte {
                 [b'\n' | b'\r'] => return Ok(Some(String::from_utf8_lossy(&line).trim().to_owned())),
                 [byte] => line.push(byte),

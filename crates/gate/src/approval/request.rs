@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use shimgate_audit::Redactor;
 use shimgate_engine::policy::{Place, Places};
-use shimgate_engine::{Action, Call, Credentials, Layer, Level, Part, Rulebook, Usage, text};
+use shimgate_engine::{Action, Call, Credentials, DeviceState, Layer, Level, Part, Rulebook, Usage, text};
 
 use super::Ask;
 use crate::draft::Draft;
@@ -39,6 +39,9 @@ pub struct Request {
     /// The commands in it that need the approval.
     pub commands: Vec<Command>,
     pub device_string: Option<Text>,
+    /// What the same shell on the device has run before. The words alone do not say what such a call does, so no rule can.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub after: Option<Text>,
     pub serial: Option<Text>,
     pub gate: Text,
     pub uid: u32,
@@ -88,7 +91,14 @@ fn without_temp(text: &str, places: &Places) -> String {
     text.split_inclusive(ends_path).map(mask).collect()
 }
 
-fn describe(gate: &Gate, draft: &Draft, parts: &[Part], redactor: &Redactor) -> Request {
+fn earlier_in_shell(state: DeviceState) -> Option<String> {
+    match state.last_read {
+        Some(statement) => Some(format!("{} (the rest of the input will not be judged)", statement.trim_end())),
+        None => Some(state.earlier_statements.trim_end().replace('\n', "; ")).filter(|earlier| !earlier.is_empty()),
+    }
+}
+
+fn describe(gate: &Gate, call: Call, draft: &Draft, parts: &[Part], redactor: &Redactor) -> Request {
     let decision = draft.decision;
     let reason = &draft.decision.reasons[0];
     let redacted = |text: &str| Text(redactor.apply(text).into_owned());
@@ -119,6 +129,7 @@ fn describe(gate: &Gate, draft: &Draft, parts: &[Part], redactor: &Redactor) -> 
         at_stake: decision.at_stake.as_deref().map(redacted),
         commands: parts.iter().map(command).collect(),
         device_string: decision.device.as_ref().map(|device| redacted(&device.string)),
+        after: earlier_in_shell(call.device_state).as_deref().map(redacted),
         serial: decision.serial.as_deref().map(exact),
         gate: Text(to_text(&gate.dir)),
         uid: draft.uid,
@@ -134,8 +145,8 @@ pub(crate) fn ask(gate: &Gate, book: &Rulebook, call: Call, draft: &Draft) -> As
     let parts = if starts_nothing || decision.parts.len() > MOST_COMMANDS { &[][..] } else { &decision.parts };
     let Credentials { secrets, command_words } = draft.credentials;
     let for_operator = Redactor::for_operator(draft.argv, secrets).showing(command_words);
-    let request = describe(gate, draft, parts, &for_operator);
-    let logged = describe(gate, draft, parts, &Redactor::new(draft.argv, secrets));
+    let request = describe(gate, call, draft, parts, &for_operator);
+    let logged = describe(gate, call, draft, parts, &Redactor::new(draft.argv, secrets));
     let logged = (logged != request).then_some(logged);
 
     let mut argv = text::quote_all(draft.argv);

@@ -7,7 +7,7 @@ use super::rule::Shape;
 use super::{Certainty, push};
 use crate::analysis::Push;
 use crate::catalog::Side;
-use crate::model::{Invocation, Word};
+use crate::model::{Invocation, MCP_PREFIX, Word};
 use crate::{path, pattern};
 
 /// A relative path in a rule about the host starts from `workspace`.
@@ -16,6 +16,13 @@ pub(super) fn fits(shape: &Shape, invocation: &Invocation, certainty: Certainty,
     let root = if shape.side == Side::Host { workspace } else { "/" };
     let comparison = Comparison { shape, invocation, certainty, root };
     shape.side == invocation.side && comparison.operands_fit(subcommands) && comparison.options_fit()
+}
+
+/// Some agents join a server's name to a tool's with `-` or `_`, so there is no telling where a name that has those ends.
+fn could_be_mcp_tool(spelled: &str, name: &str) -> bool {
+    let server = spelled.strip_prefix(MCP_PREFIX).and_then(|rest| rest.split("__").next());
+    let joined = |name: &str| Vec::from_iter(name.split(['-', '_']).filter(|piece| !piece.is_empty())).join("_");
+    server.is_some_and(|server| server.contains(['-', '_'])) && pattern::matches(&joined(spelled), &joined(name))
 }
 
 struct Comparison<'c> {
@@ -96,6 +103,7 @@ impl Comparison<'_> {
             Certainty::Sure => self.surely_is(spelled, word),
             Certainty::Possible => {
                 self.could_be(spelled, word)
+                    || could_be_mcp_tool(spelled, &word.text)
                     || self.as_paths(spelled, word).is_some_and(|(spelled, word)| self.could_be(&spelled, &word))
             }
         }
@@ -129,6 +137,18 @@ impl Comparison<'_> {
 mod tests {
     use super::*;
     use crate::model::GivenOption;
+
+    #[test]
+    fn a_servers_name_is_found_however_an_agent_has_split_it() {
+        for (spelled, name, expected) in [
+            ("mcp__my-srv__do_it", "mcp__my__srv-do_it", true),
+            ("mcp__my-srv__*", "mcp__my_srv__do_it", true),
+            ("mcp__my-srv__do_it", "mcp__my__srv-do_more", false),
+            ("mcp__my__*", "mcp__my-srv__do_it", false),
+        ] {
+            assert_eq!(could_be_mcp_tool(spelled, name), expected, "{spelled} {name}");
+        }
+    }
 
     /// The path is what stands before ` : `. A word with a `$` is unread, and the command runs in `/ws/sub`.
     fn invocation(text: &str) -> Invocation {
