@@ -11,7 +11,7 @@ use serde_json::json;
 use shimgate_control::logs::chains;
 use shimgate_control::summary::{self, Command, Kind, RunSummary, Runs};
 use shimgate_control::undo::in_words;
-use shimgate_engine::text::{printable, quote, shorten};
+use shimgate_engine::text::{clip, printable, quote};
 use shimgate_gate::{Text, explain};
 use shimgate_undo::count;
 
@@ -112,7 +112,7 @@ pub fn say_briefly(log: PathBuf, run: &str) -> Result<()> {
 }
 
 fn brief(text: &str) -> String {
-    shorten(&printable(text), BRIEF_CHARACTERS).into_owned()
+    clip(&printable(text), BRIEF_CHARACTERS).into_owned()
 }
 
 /// A run's own id is random, and a hook's session has whatever the agent calls it.

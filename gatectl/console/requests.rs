@@ -11,7 +11,7 @@ use ratatui::crossterm::event::KeyCode;
 use shimgate_control::requests::general::{self, General};
 use shimgate_control::requests::{self, Waiting, Watcher, always};
 use shimgate_control::spec::GateSpec;
-use shimgate_engine::text::printable;
+use shimgate_engine::text::{clip, printable};
 use shimgate_gate::approval::prompt::{challenge, describe_within};
 use shimgate_gate::approval::{Answer, GRANT_SECONDS, Request};
 
@@ -116,7 +116,7 @@ impl Requests {
     pub fn page(&mut self, size: Size) -> Page {
         let row = |held: &Waiting| {
             let is_typed = held.summary.confirm == "typed";
-            let command = shimgate_engine::text::shorten(&held.summary.command, size.columns / 2).into_owned();
+            let command = clip(&held.summary.command, size.columns / 2);
             let stake = self.stakes.get(&held.id).map_or("", String::as_str);
             let text = format!(
                 "{:>7}  {}  {command}  # {stake}",

@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use ratatui::crossterm::event::KeyCode;
 use shimgate_control::undo::{self, Backups, Restored, in_words};
 use shimgate_engine::path;
-use shimgate_engine::text::{printable, shorten};
+use shimgate_engine::text::{clip, printable};
 use shimgate_gate::to_path;
 use shimgate_undo::restore::Present;
 use shimgate_undo::{Kind, count};
@@ -94,7 +94,7 @@ impl Undo {
             };
         }
         let row = |listed: &Listed| {
-            let command = shorten(&listed.command, size.columns / 2);
+            let command = clip(&listed.command, size.columns / 2);
             let text = format!(
                 "{:>7}  {command}  # {}, in {}",
                 times::distance(listed.started),

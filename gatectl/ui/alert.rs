@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use shimgate_control::requests::Waiting;
-use shimgate_engine::text::shorten;
+use shimgate_engine::text::clip;
 
 const BODY_CHARACTERS: usize = 120;
 
@@ -21,7 +21,7 @@ impl Alerts {
         let new = waiting.iter().rfind(|request| !seen.contains(&request.id))?;
         // The command has no control characters, so it cannot end the sequence.
         let command =
-            shorten(&new.summary.command, BODY_CHARACTERS).replace(|own: char| own == ';' || own.is_control(), ",");
+            clip(&new.summary.command, BODY_CHARACTERS).replace(|own: char| own == ';' || own.is_control(), ",");
         let term = std::env::var("TERM").unwrap_or_default();
         let speaks_rxvt =
             std::env::var_os("VTE_VERSION").is_some() || term.starts_with("rxvt") || term.starts_with("foot");

@@ -19,7 +19,7 @@ fn show(sandbox: &Sandbox, tool: &str, input: Value) -> Option<String> {
 #[test]
 fn a_file_tool_meets_the_rules_that_a_command_does() {
     let sandbox = Sandbox::new();
-    sandbox.user_policy(&sandbox.fill("paths.blocked = ['{WS}/src/private']"));
+    sandbox.user_policy(&sandbox.fill("paths.blocked = ['{WS}/src/private', '**/*.pem']"));
     sandbox
         .sh("echo A=1 > .env; ln -s .env plain.txt; mkdir -p src/private; ln -s ~/.config/shimgate config")
         .run()
@@ -33,6 +33,11 @@ fn a_file_tool_meets_the_rules_that_a_command_does() {
         ("Read", json!({"file_path": "plain.txt"}), Some("read.secret")),
         ("Grep", json!({"pattern": "x", "path": "~/.ssh"}), Some("read.secret")),
         ("Grep", json!({"pattern": "x", "path": "{WS}/build", "glob": ".env"}), Some("read.secret")),
+        ("Grep", json!({"pattern": "x", "path": "build", "glob": "*.{env,json}"}), Some("read.secret")),
+        ("Grep", json!({"pattern": "x", "path": "build", "glob": "*.py,.e*"}), Some("read.secret")),
+        ("Grep", json!({"pattern": "x", "path": "build", "glob": "*.{json,py} .eslint* .*"}), None),
+        ("Grep", json!({"pattern": "x", "path": "build", "glob": "*.pem"}), Some("blocked")),
+        ("mcp__fs__read", json!({"uri": "file://{WS}/.env"}), Some("read.secret")),
         ("Read", json!({"file_path": "src/private/a"}), Some("blocked")),
         ("Edit", json!({"file_path": "{HOME}/.bashrc"}), Some("write.outside")),
         ("NotebookEdit", json!({"notebook_path": "../other/a.ipynb"}), Some("write.outside")),
@@ -46,6 +51,19 @@ fn a_file_tool_meets_the_rules_that_a_command_does() {
         assert!(fits || told.is_none() && expected.is_none(), "{tool} {input}: {told:?}");
         assert_eq!(sandbox.calls().last().unwrap()["argv"][0], tool);
     }
+}
+
+#[test]
+fn always_allows_an_mcp_tool_only_with_that_input() {
+    let sandbox = Sandbox::new();
+    sandbox.user_policy("preset = 'ci_admin'");
+    let add = |title: &str| show(&sandbox, "mcp__notes__add", json!({"title": title}));
+    assert!(add("a*").is_some());
+    let mut operator = sandbox.watch("");
+    operator.answers("a");
+    operator.sees("synced");
+    drop(operator);
+    assert_eq!([add("a*").is_some(), add("a*").is_some(), add("ab").is_some()], [false, false, true]);
 }
 
 #[test]

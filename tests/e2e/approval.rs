@@ -38,7 +38,7 @@ fn with_nobody_attached_a_call_stops_and_passes_once_after_approval() {
 
     let shown = sandbox.approve(&id);
     for part in ["git push", sandbox.workspace.to_str().unwrap(), "[publish]", "of 100", "dev_sandbox:publish"] {
-        assert!(shown.replace("\n          | ", "").contains(part), "no {part} in {shown}");
+        assert!(shown.replace("\n          |", "").contains(part), "no {part} in {shown}");
     }
     assert_eq!(sandbox.listed("grants")[0]["uses"], "once");
     assert_eq!(gate.call("git push").run().ok().err, "");
@@ -278,8 +278,7 @@ fn nothing_can_disguise_a_command_in_the_prompt() {
     let shown =
         sandbox.approve(&asked(gate.call("git push origin").args(tricks).arg(" ".repeat(150) + "command   ls")));
     assert!(
-        shown.contains(r"$'\033[2K\015git status'")
-            && shown.replace("\n          | ", "").contains(r"\342\200\256niam"),
+        shown.contains(r"$'\033[2K\015git status'") && shown.replace("\n          |", "").contains(r"\342\200\256niam"),
         "{shown}"
     );
     assert!(!shown.contains(['\x1b', '\u{202e}', '\u{9b}', '\u{200b}']));
@@ -291,7 +290,7 @@ fn nothing_can_disguise_a_command_in_the_prompt() {
     let shown = terminal.answers("v");
     assert!(shown.contains("git push origin hidden\n") && shown.contains("git push origin masked\n"), "{shown}");
     assert!(shown.contains("[v]iew it all") && shown.lines().count() < 24, "{shown}");
-    assert!(terminal.answers("s").replace("\n          | ", "").contains(&"x".repeat(9000)));
+    assert!(terminal.answers("s").replace("\n          |", "").contains(&"x".repeat(9000)));
 }
 
 #[test]

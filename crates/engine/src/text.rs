@@ -126,6 +126,11 @@ pub fn shorten(text: &str, most: usize) -> Cow<'_, str> {
     Cow::Owned(format!("{start} [… {} more characters …] {end}", count - most))
 }
 
+/// The start of `text`, for a row of a list.
+pub fn clip(text: &str, most: usize) -> Cow<'_, str> {
+    text.char_indices().nth(most).map_or(Cow::Borrowed(text), |(end, _)| Cow::Owned(format!("{}…", &text[..end])))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

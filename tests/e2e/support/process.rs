@@ -92,6 +92,8 @@ pub struct Terminal {
     master: PtyMaster,
     pub child: Child,
     pub screen: String,
+    /// All that it has written, as it was written.
+    pub bytes: Vec<u8>,
     /// How much of the screen has been matched.
     seen: usize,
 }
@@ -112,14 +114,22 @@ impl Terminal {
         };
         let child =
             wrapped(&["setsid", "--ctty"], command).stdin(side()).stdout(side()).stderr(side()).spawn().unwrap();
-        Terminal { master, child, screen: String::new(), seen: 0 }
+        Terminal { master, child, screen: String::new(), bytes: Vec::new(), seen: 0 }
+    }
+
+    /// Gives what `stty` prints.
+    pub fn stty(&self, settings: &str) -> String {
+        let mut stty = Command::new(installed("stty"));
+        stty.arg("-F").arg(ptsname_r(&self.master).unwrap()).args(settings.split(' '));
+        String::from_utf8(stty.output().unwrap().stdout).unwrap()
     }
 
     /// False once the program has closed it.
-    fn take_in(&mut self) -> bool {
+    pub fn take_in(&mut self) -> bool {
         let mut bytes = [0; 1 << 16];
         while poll(&mut [PollFd::new(self.master.as_fd(), PollFlags::POLLIN)], 0u8) == Ok(1) {
             let Ok(count @ 1..) = self.master.read(&mut bytes) else { return false };
+            self.bytes.extend(&bytes[..count]);
             self.screen += &String::from_utf8_lossy(&bytes[..count]).replace('\r', "");
         }
         true

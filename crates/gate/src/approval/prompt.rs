@@ -17,7 +17,7 @@ const TICK_MILLISECONDS: u8 = 200;
 const COLUMNS: usize = 78;
 const LABEL_COLUMNS: usize = 12;
 /// What starts a line that is the rest of the one before it, and one that is the command's next.
-const FOLDED: &str = "\n          | ";
+const FOLDED: &str = "\n          |";
 const CONTINUED: &str = "\n          > ";
 const WORD_CHARACTERS: usize = 200;
 const VALUE_CHARACTERS: usize = 600;
@@ -92,17 +92,20 @@ pub fn describe_within(request: &Request, is_whole: bool, columns: usize) -> Str
     text
 }
 
+/// A line is broken before a space where it can be. That space starts the next line, so it can be seen.
 fn fold(value: &str, columns: usize) -> String {
+    let width = |character: char| if character.is_ascii() { 1 } else { 2 };
     let mut folded = String::new();
     let mut column = 0;
-    for character in value.chars() {
-        let width = if character.is_ascii() { 1 } else { 2 };
-        if column + width > columns {
+    for (at, character) in value.char_indices() {
+        let word = || value[at + 1..].chars().take(columns).take_while(|next| *next != ' ').map(width).sum();
+        let to_keep_together = if character == ' ' { Some(word()).filter(|word| *word < columns / 2) } else { None };
+        if column + width(character) + to_keep_together.unwrap_or(0) > columns {
             folded += FOLDED;
             column = 0;
         }
         folded.push(character);
-        column += width;
+        column += width(character);
     }
     folded
 }
