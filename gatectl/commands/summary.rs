@@ -4,11 +4,11 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 
 use anstyle::{AnsiColor, Style};
-use anyhow::Result;
+use anyhow::{Context, Result};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use serde_json::json;
-use shimgate_control::logs::chains;
+use shimgate_control::logs::{Chain, chains};
 use shimgate_control::summary::{self, Command, Kind, RunSummary, Runs};
 use shimgate_control::undo::in_words;
 use shimgate_engine::text::{clip, printable, quote};
@@ -49,8 +49,15 @@ pub struct RunsArgs {
     source: Source,
 }
 
+impl Source {
+    fn chain(&self) -> Result<Chain> {
+        let found = chains::find_one(self.audit_log.clone(), false);
+        Ok(found.context("no run was found; `gatectl run` starts one")?.1)
+    }
+}
+
 pub fn run(args: Args) -> Result<u8> {
-    let (_, chain) = chains::find_one(args.source.audit_log, false)?;
+    let chain = args.source.chain()?;
     let summary = summary::of_run(chain, args.run.as_deref().filter(|run| *run != "last"), &warn)?;
     if args.source.json {
         print_json(&summary)?;
@@ -61,7 +68,7 @@ pub fn run(args: Args) -> Result<u8> {
 }
 
 pub fn runs(args: RunsArgs) -> Result<u8> {
-    let (_, chain) = chains::find_one(args.source.audit_log, false)?;
+    let chain = args.source.chain()?;
     let runs = Runs::last(chain, args.last, &warn)?;
     for run in &runs {
         if args.source.json {
@@ -81,7 +88,7 @@ pub fn runs(args: RunsArgs) -> Result<u8> {
             ))?;
         }
     }
-    if runs.is_empty() && !args.source.json {
+    if runs.is_empty() && args.last > 0 && !args.source.json {
         say("the log holds no run")?;
     }
     Ok(exit::OK)
@@ -91,8 +98,8 @@ pub fn runs(args: RunsArgs) -> Result<u8> {
 pub fn say_briefly(log: PathBuf, run: &str) -> Result<()> {
     let (_, chain) = chains::find_one(Some(log), false)?;
     let summary = summary::of_run(chain, Some(run), &drop)?;
-    let is_only_itself = matches!(&summary.commands[..], [only] if only.calls == 0 && summary.agent.is_none() && summary.undo.is_empty() && *only.text == explain::command(&summary.argv));
-    if is_only_itself || summary.commands.is_empty() && summary.agent.is_none() && summary.undo.is_empty() {
+    let is_itself = |command: &Command| command.calls == 0 && *command.text == explain::command(&summary.argv);
+    if summary.agent.is_none() && summary.undo.is_empty() && summary.commands.iter().all(is_itself) {
         return Ok(());
     }
     warn(format!("{}; `gatectl summary {}` shows them", tally(&summary), short_id(&summary)));
@@ -229,7 +236,7 @@ fn write(out: &mut impl Write, run: &RunSummary) -> io::Result<()> {
         .level
         .as_deref()
         .zip(run.preset.as_deref())
-        .map_or(String::new(), |(level, preset)| format!(", {level}, {preset}"));
+        .map_or(String::new(), |(level, preset)| format!(", level {level}, preset {preset}"));
     let age = run.last_seen.map_or(String::new(), |time| format!(", last seen {} ago", times::distance(time)));
     writeln!(out, "{}\n", printable(&format!("{}{age}{}{gate}", local(run.started, "%F %T"), place(run))))?;
     for command in &run.commands {
@@ -253,7 +260,9 @@ fn write(out: &mut impl Write, run: &RunSummary) -> io::Result<()> {
         lines.iter().try_for_each(|line| writeln!(out, "  {line}"))?;
     }
     let nested = run.commands.iter().map(|command| command.calls).sum();
-    let folded = [count(nested, "nested call"), count(run.housekeeping, "call"), count(run.reads, "read")];
-    let [nested, housekeeping, reads] = folded;
-    writeln!(out, "\n{}. Folded away: {nested}, {housekeeping} of housekeeping and {reads}.", tally(run))
+    let folded = [(nested, "nested call"), (run.housekeeping, "housekeeping call"), (run.reads, "read")];
+    let folded =
+        Vec::from_iter(folded.into_iter().filter(|(number, _)| *number > 0).map(|(number, noun)| count(number, noun)));
+    let folded = if folded.is_empty() { String::new() } else { format!(" Folded away: {}.", folded.join(", ")) };
+    writeln!(out, "\n{}.{folded}", tally(run))
 }

@@ -1,13 +1,15 @@
 //! Puts a page on the screen. Nothing is wrapped here, so no text of a caller's can start a line.
 
+use std::borrow::Cow;
+
 use ratatui::Frame;
 use ratatui::layout::{Constraint, Layout, Rect};
 use ratatui::style::{Color, Style};
 use ratatui::text::{Line, Span};
 use ratatui::widgets::{Block, Borders, HighlightSpacing, List, ListState, Paragraph};
-use shimgate_engine::text::printable;
+use shimgate_engine::text::{clip, printable};
 
-use super::page::{Details, Page, Row, Size, Tone};
+use super::page::{Details, Page, Size, Tone};
 
 const COMMON_KEYS: &str = "↑↓ select  space/b scroll  tab or 1-4 switch  q quit";
 
@@ -24,8 +26,15 @@ fn style(tone: Tone) -> Style {
     }
 }
 
-fn line(row: &Row) -> Line<'_> {
-    Line::styled(&row.text, style(row.tone))
+/// Text that does not fit ends in an ellipsis, so that a part of a path is not taken for the whole.
+fn line(text: &str, tone: Tone, columns: usize) -> Line<'_> {
+    let mut most = columns;
+    let mut fitted = Cow::Borrowed(text);
+    while Span::raw(&*fitted).width() > columns {
+        most -= 1;
+        fitted = clip(text, most);
+    }
+    Line::styled(fitted, style(tone))
 }
 
 pub fn all(frame: &mut Frame, titles: &[(String, bool)], page: &Page, status: &str) {
@@ -49,7 +58,9 @@ pub fn all(frame: &mut Frame, titles: &[(String, bool)], page: &Page, status: &s
 
     let list_rows = if page.details.is_some() { size.list_rows() } else { size.body_rows() };
     let [above, below] = Layout::vertical([Constraint::Length(list_rows as u16), Constraint::Fill(1)]).areas(body);
-    let list = List::new(page.list.iter().map(line)).highlight_symbol("> ").highlight_spacing(HighlightSpacing::Always);
+    let list = List::new(page.list.iter().map(|row| line(&row.text, row.tone, size.columns - 2)))
+        .highlight_symbol("> ")
+        .highlight_spacing(HighlightSpacing::Always);
     frame.render_stateful_widget(
         list.highlight_style(Style::new().reversed()),
         above,
@@ -71,9 +82,9 @@ pub fn all(frame: &mut Frame, titles: &[(String, bool)], page: &Page, status: &s
             );
             frame.set_cursor_position((cursor, message.y));
         }
-        None => frame.render_widget(Line::styled(printable(status), style(Tone::Warning)), message),
+        None => frame.render_widget(line(&printable(status), Tone::Warning, size.columns), message),
     }
-    frame.render_widget(Line::from(&*page.keys), own_keys);
+    frame.render_widget(line(&page.keys, Tone::Plain, size.columns), own_keys);
     if page.question.is_none() {
         frame.render_widget(Line::styled(COMMON_KEYS, style(Tone::Quiet)), common_keys);
     }
@@ -85,5 +96,8 @@ fn draw_details(frame: &mut Frame, details: &Details, size: Size, area: Rect) {
         rule = rule.title(Line::styled(format!(" {below} more below "), style(Tone::Strong)).right_aligned());
     }
     let rows = details.rows.iter().skip(details.first).take(size.detail_rows());
-    frame.render_widget(Paragraph::new(Vec::from_iter(rows.map(line))).block(rule), area);
+    frame.render_widget(
+        Paragraph::new(Vec::from_iter(rows.map(|row| line(&row.text, row.tone, size.columns)))).block(rule),
+        area,
+    );
 }

@@ -32,10 +32,10 @@ pub struct Feed {
     zone: TimeZone,
 }
 
-/// Whether the record is of something that an agent has done itself, and that the operator's feed leaves out.
-fn is_agents_own(record: &Record) -> bool {
+/// Whether the record is of something that an agent or an operator has done, and that the backends' feeds leave out.
+fn is_only_in_log(record: &Record) -> bool {
     match &record.event {
-        Event::Run(_) | Event::Backup(_) => true,
+        Event::Run(_) | Event::Backup(_) | Event::Restore(_) | Event::Answer(_) | Event::Revoke(_) => true,
         Event::Call(call) => {
             let is_unsupervised = call.parent_pid.is_some() && call.begins.is_none() && call.origin == Origin::Agent;
             let is_handed_over = call.via.as_ref().is_some_and(|via| *via != Entrance::Supervisor);
@@ -76,7 +76,7 @@ impl Feed {
         for follower in self.followers.values_mut() {
             // A log that is not there yet has nothing to show.
             let _ = follower.catch_up(&drop, |record, _| {
-                records.extend((is_agents_own(&record) && record.time >= recent).then_some(record));
+                records.extend((is_only_in_log(&record) && record.time >= recent).then_some(record));
                 records.drain(..records.len().saturating_sub(MOST_ROWS));
                 Ok(())
             });

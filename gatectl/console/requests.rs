@@ -95,7 +95,7 @@ impl Requests {
     fn select(&mut self, index: usize, watcher: &Watcher) {
         self.open = self.waiting.get(index).and_then(|held| {
             let request = requests::show(watcher.backend_of(held), &held.id).ok()?;
-            let spec = always::editable_spec(&request).filter(|_| !request.is_typed());
+            let spec = always::editable_spec(&request).filter(|_| !request.is_typed() && request.after.is_none());
             let general = spec.as_ref().and_then(|spec| general::rule(spec, &request));
             Some(Open {
                 held: held.clone(),

@@ -146,11 +146,13 @@ impl Undo {
         let restoring = backups.prepare(&listed.id, &[])?;
         let Restored { failures, notes, .. } = backups.restore(&restoring, &|| ())?;
         let files = restoring.lost.files.iter().filter(|(saved, _)| saved.kind != Kind::Directory).count();
+        let refs = restoring.lost.refs.len();
         let mut done = match failures.first() {
             Some(first) => {
                 vec![format!("{} could not be restored; {}: {}", failures.len(), first.subject, first.error)]
             }
-            None => vec![format!("restored {} and {}", count(files, "file"), count(restoring.lost.refs.len(), "ref"))],
+            None if refs == 0 => vec![format!("restored {}", count(files, "file"))],
+            None => vec![format!("restored {} and {}", count(files, "file"), count(refs, "ref"))],
         };
         done.extend(notes);
         self.load()?;

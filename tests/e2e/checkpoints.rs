@@ -34,7 +34,9 @@ fn a_checkpoint_catches_a_chain_that_was_rewritten_with_its_key() {
     let mut checkpoints = Vec::new();
     for name in ["first", "second", "third"] {
         gate.call(&format!("git log --grep {name}")).run().ok();
-        checkpoints.push(sandbox.gatectl(&format!("log checkpoint --sign-key signer {log}")).run().ok().out);
+        checkpoints.push(
+            sandbox.gatectl(&format!("log checkpoint --sign-key signer --audit-key ../audit.key {log}")).run().ok().out,
+        );
     }
     sandbox.write("first", &checkpoints[0]);
     sandbox.write("both", checkpoints[..2].concat());
@@ -62,7 +64,18 @@ fn a_wrong_signer_and_a_damaged_checkpoint_are_named() {
     };
     verify(&format!("\u{feff}{}", checkpoint.replace('\n', "\r\n")), "signer.pub").ok();
     verify(&checkpoint, "other.pub").exits(1).says("wrong signer");
-    verify(&checkpoint, "signer").says("ends in .pub");
+    verify(&checkpoint, "signer").says("no OpenSSH Ed25519 public key");
+    for (options, status) in
+        [("namespaces=\"shimgate-checkpoint\"", 0), ("namespaces=\"git\"", 3), ("valid-before=\"20200101\"", 3)]
+    {
+        sandbox.write("allowed", format!("auditor {options} {}", sandbox.read("signer.pub")));
+        verify(&checkpoint, "allowed").exits(status);
+    }
+    sandbox.write("edited.jsonl", sandbox.read(&sandbox.log).replace("status", "push"));
+    assert_eq!(
+        sandbox.gatectl("log checkpoint --sign-key signer edited.jsonl").run().says("nothing was signed").out,
+        ""
+    );
     for damaged in [checkpoint.replace("head 1:", "head 2:"), checkpoint[..checkpoint.len() - 60].into(), String::new()]
     {
         verify(&damaged, "signer.pub").exits(1).says("checkpoint is damaged");

@@ -106,7 +106,8 @@ fn requests_are_listed_newest_first_and_a_new_one_never_takes_the_place_of_the_o
     console.reads(&latest).presses("y");
     call.finish().ok();
     console.reads(&older).presses("rask me later\r").shows("No request is waiting");
-    assert!(console.presses("2").shows("newest first").contains("terraform apply latest"));
+    console.presses("2").shows("answer     terraform apply older");
+    assert_eq!(console.shows("terraform apply latest").matches("answer  ").count(), 3);
     console.presses("q");
     assert!(console.terminal.finish().success());
     gate.call("terraform apply older").run().exits(126).says("ask me later");

@@ -165,7 +165,7 @@ fn a_report_counts_the_rows_that_it_leaves_out_and_a_record_has_a_limit() {
     }
     let large = log.append_json("call", format!("{{\"a\":\"{}\"}}", "x".repeat(48 << 20)).as_bytes());
     assert!(large.unwrap_err().to_string().contains("larger than 48 MiB"));
-    sandbox.gatectl("report a.jsonl").run().ok().says("10001 records").says("\"leftOut\":1}");
+    sandbox.gatectl("report a.jsonl").run().ok().says("10001 records").says("\"leftOut\":1,");
 }
 
 #[test]

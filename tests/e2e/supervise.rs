@@ -325,7 +325,8 @@ fn the_supervisor_keeps_the_chain_whatever_becomes_of_its_open_log() {
     let mut run = Background::start(&mut supervised(&sandbox, script));
     let mut after = |step: usize, meddle: &dyn Fn()| {
         run.prints(&format!("did {step}"));
-        let records = sandbox.gatectl("verify --json").run().ok().json()["records"].clone();
+        sandbox.gatectl("verify").run().ok();
+        let records = sandbox.listed("log").iter().filter(|record| record["event"] != "result").count();
         meddle();
         sandbox.write(format!("go{step}"), "");
         records
@@ -339,9 +340,9 @@ fn the_supervisor_keeps_the_chain_whatever_becomes_of_its_open_log() {
         after(5, &|| ()),
     ];
     run.finish().ok();
-    let first = counts[0].as_u64().unwrap();
+    let first = counts[0];
     assert_eq!(counts, [first, first + 21, first + 41, first + 61, 21]);
-    assert!(sandbox.read(&head).starts_with(&format!("{:020}:", 21)));
+    assert!(sandbox.read(&head).starts_with(&format!("{:020}:", sandbox.listed("log").len())));
 }
 
 #[test]

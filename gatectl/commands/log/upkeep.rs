@@ -3,12 +3,12 @@
 use std::io::{self, Write};
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use jiff::Timestamp;
 use shimgate_control::logs::upkeep::{self, Pruned, Retention};
 use shimgate_control::logs::{Checks, Signer, chains};
 
-use crate::commands::verify::{CheckArgs, Progress};
+use crate::commands::verify::{CheckArgs, Progress, with_progress};
 use crate::ui::exit::{self, Status};
 use crate::ui::output::{say, warn};
 use crate::ui::times;
@@ -20,11 +20,13 @@ pub enum Command {
         /// The log [default: your own]
         log: Option<PathBuf>,
     },
-    /// Print the head, signed with an OpenSSH key, for `gatectl verify --checkpoint` or `ssh-keygen -Y verify`
+    /// Verify the log and print its head, signed with an OpenSSH key, for `gatectl verify --checkpoint` or `ssh-keygen -Y verify`
     Checkpoint {
         /// An Ed25519 private key with no passphrase
         #[arg(long, value_name = "FILE")]
         sign_key: PathBuf,
+        #[command(flatten)]
+        checks: CheckArgs,
         /// The log [default: your own]
         log: Option<PathBuf>,
     },
@@ -57,11 +59,8 @@ pub enum Command {
 
 pub fn run(command: Command) -> Result<u8> {
     say(match command {
-        Command::Checkpoint { sign_key, log } => {
-            let signer = Signer::load(&sign_key)?;
-            let (_, chain) = chains::find_one(log, false)?;
-            io::stdout().write_all(signer.sign(upkeep::head(chain, &warn)?)?.as_bytes())?;
-            return Ok(exit::OK);
+        Command::Checkpoint { sign_key, checks, log } => {
+            return checkpoint(log, &Signer::load(&sign_key)?, &checks.into());
         }
         Command::Head { log } => {
             let (_, chain) = chains::find_one(log, false)?;
@@ -76,6 +75,16 @@ pub fn run(command: Command) -> Result<u8> {
             format!("started {} afresh; the old chain is in {}", path.display(), aside.display())
         }
     })?;
+    Ok(exit::OK)
+}
+
+fn checkpoint(log: Option<PathBuf>, signer: &Signer, checks: &Checks) -> Result<u8> {
+    let (_, chain) = chains::find_one(log, checks.is_keyed())?;
+    let name = chain.name.clone();
+    match with_progress(checks, chain)? {
+        Ok(summary) => io::stdout().write_all(signer.sign(summary.head)?.as_bytes())?,
+        fault => bail!("nothing was signed: {}", checks.describe(&name, false, &fault)),
+    }
     Ok(exit::OK)
 }
 

@@ -16,6 +16,8 @@ const FIRST_LINE: &str = "shimgate checkpoint 1";
 const SIGNATURE_START: &str = "-----BEGIN SSH SIGNATURE-----";
 const SIGNATURE_END: &str = "-----END SSH SIGNATURE-----";
 
+const LIMITING_OPTIONS: [&str; 5] = ["cert-authority", "namespaces=", "valid-after=", "valid-before=", "expiry-time="];
+
 pub struct Signer(PrivateKey);
 
 impl Signer {
@@ -54,9 +56,18 @@ fn signers(paths: &[PathBuf]) -> Result<Vec<PublicKey>> {
         let text = Source::read(path)?.text;
         let before = keys.len();
         let lines = text.lines().filter(|line| !line.trim_start().starts_with('#'));
-        keys.extend(lines.filter_map(|line| PublicKey::from_openssh(&line[line.find("ssh-ed25519 ")?..]).ok()));
+        for (options, key) in lines.filter_map(|line| Some(line.split_at(line.find("ssh-ed25519 ")?))) {
+            let options = options.to_lowercase().replace(&format!("namespaces=\"{NAMESPACE}\""), "");
+            if let Some(option) = LIMITING_OPTIONS.iter().find(|option| options.contains(*option)) {
+                bail!(
+                    "{} limits a key by `{option}`, which only ssh-keygen checks; give the key alone",
+                    path.display()
+                );
+            }
+            keys.extend(PublicKey::from_openssh(key));
+        }
         if keys.len() == before {
-            bail!("{} holds no OpenSSH Ed25519 public key; give the file that ends in .pub", path.display());
+            bail!("{} holds no OpenSSH Ed25519 public key, which is in a file such as id_ed25519.pub", path.display());
         }
     }
     Ok(keys)
@@ -86,7 +97,8 @@ pub(super) fn heads(files: &[PathBuf], signer_files: &[PathBuf]) -> Result<Resul
 
 fn check(lines: &[&str], keys: &[PublicKey]) -> Result<Link, (Kind, String)> {
     let damaged = |why: &str| (Kind::DamagedCheckpoint, format!("this checkpoint is damaged: {why}"));
-    let start = lines.iter().position(|line| *line == SIGNATURE_START).ok_or_else(|| damaged("it has no signature"))?;
+    let lack = if lines.is_empty() { "the file is empty" } else { "it has no signature" };
+    let start = lines.iter().position(|line| *line == SIGNATURE_START).ok_or_else(|| damaged(lack))?;
     let text = |lines: &[&str]| lines.join("\n") + "\n";
     let (statement, signature) = lines.split_at(start);
     let signature = SshSig::from_pem(text(signature)).map_err(|_| damaged("its signature cannot be read"))?;

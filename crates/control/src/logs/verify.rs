@@ -36,8 +36,9 @@ fn vouch(name: &str, verified: Verified, signed: &[Link]) -> Verified {
         Ok(summary) => Ok(Summary { vouched_through: Some(last), ..summary }),
         Err(fault) if fault.kind == Kind::Rechained && signed.iter().any(|head| head.seq == fault.seq) => {
             let sound = signed.iter().map(|head| head.seq).filter(|&seq| seq < fault.seq).max();
-            let since =
-                sound.map_or(String::new(), |seq| format!(", and after record {seq}, which another vouches for"));
+            let since = sound.map_or(", unless the checkpoint is of another log".into(), |seq| {
+                format!(", and after record {seq}, which another vouches for")
+            });
             let message =
                 format!("this record differs from a signed checkpoint: the log was re-chained at or before it{since}");
             Err(Fault { message, ..fault })
