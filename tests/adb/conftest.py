@@ -36,6 +36,14 @@ def frame(text):
     return b"%04x%s" % (len(text.encode()), text.encode())
 
 
+def exactly(connection, count):
+    """Fewer bytes only if it closes. A socket with a timeout does not wait for all of them by itself."""
+    received = b""
+    while len(received) < count and (more := connection.recv(count - len(received))):
+        received += more
+    return received
+
+
 def rest(connection):
     with connection:
         return b"".join(iter(lambda: connection.recv(1 << 16), b""))

@@ -7,7 +7,7 @@ import struct
 import sys
 from pathlib import Path
 
-from conftest import GATECTL, SERIAL, connect, eventually, frame, listens, rest
+from conftest import GATECTL, SERIAL, connect, eventually, exactly, frame, listens, rest
 
 DIRECT = "import socket, sys; socket.create_connection((sys.argv[1], int(sys.argv[2])))"
 SELECT = f"host:transport:{SERIAL}"
@@ -80,7 +80,7 @@ def test_what_is_not_understood_is_refused_and_logged(lab):
     # What follows a request to the server itself goes nowhere.
     smuggler = connect()
     smuggler.sendall(frame("host:version") + frame(SELECT) + frame("shell:pm clear a"))
-    assert smuggler.recv(12, socket.MSG_WAITALL) == b"OKAY00040029" and not lab.calls()
+    assert exactly(smuggler, 12) == b"OKAY00040029" and not lab.calls()
 
 
 def test_broken_and_stalled_requests_get_errors_and_hold_nobody_up(lab):
