@@ -5,9 +5,9 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use crossterm::event::KeyCode;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
-use ratatui::crossterm::event::KeyCode;
 use shimgate_control::logs::{Fate, Follower, Record, chains};
 use shimgate_control::requests::News;
 use shimgate_engine::{Entrance, Origin};

@@ -1,8 +1,8 @@
 //! The approvals that can still be used.
 
 use anyhow::Result;
+use crossterm::event::KeyCode;
 use jiff::Timestamp;
-use ratatui::crossterm::event::KeyCode;
 use shimgate_control::requests::{self, Waiting, Watcher};
 use shimgate_engine::text::printable;
 

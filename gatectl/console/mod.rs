@@ -13,7 +13,7 @@ mod undo;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use ratatui::crossterm::event::{self, Event, KeyCode, KeyEvent, KeyEventKind, KeyModifiers};
+use crossterm::event::{self, Event, KeyCode, KeyEvent, KeyEventKind, KeyModifiers};
 use shimgate_control::requests::Watcher;
 use shimgate_gate::{Caller, ThisProcess};
 

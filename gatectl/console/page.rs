@@ -1,6 +1,6 @@
 //! What a tab shows: a list, the details of its selected row, and the keys that apply.
 
-use ratatui::crossterm::event::KeyCode;
+use crossterm::event::KeyCode;
 
 /// The title, the status and the keys take this many rows.
 const FRAME_ROWS: usize = 4;

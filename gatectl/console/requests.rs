@@ -6,8 +6,8 @@ use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
+use crossterm::event::KeyCode;
 use jiff::Timestamp;
-use ratatui::crossterm::event::KeyCode;
 use shimgate_control::requests::general::{self, General};
 use shimgate_control::requests::{self, Waiting, Watcher, always};
 use shimgate_control::spec::GateSpec;

@@ -1,27 +1,31 @@
 //! The terminal, in the state that the console needs, for as long as this lives.
 
 use std::io::{self, IsTerminal, Stdout, Write};
+use std::mem::ManuallyDrop;
 
 use anyhow::Result;
+use crossterm::event::{DisableBracketedPaste, EnableBracketedPaste};
+use crossterm::terminal::{EnterAlternateScreen, LeaveAlternateScreen, disable_raw_mode, enable_raw_mode};
+use crossterm::{cursor, execute};
 use nix::sys::signal::{Signal, raise};
 use nix::sys::termios::{FlushArg, tcflush};
 use ratatui::backend::CrosstermBackend;
-use ratatui::crossterm::event::{DisableBracketedPaste, EnableBracketedPaste};
-use ratatui::crossterm::terminal::{EnterAlternateScreen, LeaveAlternateScreen, disable_raw_mode, enable_raw_mode};
-use ratatui::crossterm::{cursor, execute};
 use ratatui::{Frame, Terminal};
 
 use super::page::Size;
 use crate::ui::exit;
 
-pub struct Screen(Terminal<CrosstermBackend<Stdout>>);
+/// ratatui's own `drop` panics if the terminal has closed, and `give_back` does all that it would.
+type Canvas = ManuallyDrop<Terminal<CrosstermBackend<Stdout>>>;
 
-fn take() -> io::Result<Terminal<CrosstermBackend<Stdout>>> {
+pub struct Screen(Canvas);
+
+fn take() -> io::Result<Canvas> {
     enable_raw_mode()?;
     // What was typed before the console showed is no answer to anything in it.
     tcflush(io::stdin(), FlushArg::TCIFLUSH)?;
     execute!(io::stdout(), EnterAlternateScreen, EnableBracketedPaste)?;
-    Terminal::new(CrosstermBackend::new(io::stdout()))
+    Terminal::new(CrosstermBackend::new(io::stdout())).map(ManuallyDrop::new)
 }
 
 fn give_back() {

@@ -1,8 +1,8 @@
 //! The backups of all workspaces, newest first, with the diff of the selected one.
 
 use anyhow::Result;
+use crossterm::event::KeyCode;
 use jiff::Timestamp;
-use ratatui::crossterm::event::KeyCode;
 use shimgate_control::undo::{self, Backups, Restored, in_words};
 use shimgate_engine::path;
 use shimgate_engine::text::{clip, printable};

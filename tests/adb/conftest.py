@@ -55,7 +55,7 @@ def connect(*requests, port=5037):
     for at, request in enumerate(requests):
         if at > 0:
             wanted = 12 if ":tport:" in requests[at - 1] else 4
-            assert connection.recv(wanted, socket.MSG_WAITALL).startswith(b"OKAY"), requests
+            assert exactly(connection, wanted).startswith(b"OKAY"), requests
         connection.sendall(frame(request))
     return connection
 

@@ -5,8 +5,8 @@ use std::time::{Duration, Instant};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
-use crate::support::process::{Background, Terminal, eventually, wrapped};
-use crate::support::{Gate, Run, Sandbox, request_id};
+use crate::support::process::{Background, Terminal, eventually, is_running, wrapped};
+use crate::support::{Gate, Run, Sandbox, built, installed, request_id};
 
 /// Longer than the console waits before a key may answer a request.
 const READING: Duration = Duration::from_millis(900);
@@ -204,6 +204,17 @@ fn the_terminal_is_restored_however_it_ends() {
         assert!(console.terminal.stty("-a").contains(" echo "), "{ending:?}");
     }
     sandbox.gatectl("console").run().says("terminal");
+}
+
+#[test]
+fn it_ends_when_its_window_is_closed() {
+    let sandbox = sandbox();
+    let gatectl = built(env!("CARGO_BIN_EXE_gatectl"));
+    let line = format!("stty rows 24 cols 80; echo $$ > pid; exec {} console", gatectl.display());
+    let mut window = Terminal::start(sandbox.command(installed("script")).args(["-qc", &line, "/dev/null"]));
+    window.sees("Requests");
+    drop(window);
+    eventually("the console ends", || (!is_running(&sandbox.read("pid"))).then_some(()));
 }
 
 #[test]

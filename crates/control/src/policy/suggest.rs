@@ -66,7 +66,7 @@ pub fn narrowest_rules(policy_spec: &PolicySpec, call: &Stopped) -> Result<Resul
         .filter(|file| file.layer == Layer::User)
         .map_or(String::new(), |file| file.source.text);
     let user = edit::with_rules(&user, &rules)?;
-    let tried = match policy_spec.compile_with(Layer::User, &Source::new(&policy_spec.user_policy(), &user), true) {
+    let tried = match policy_spec.compile_with(Layer::User, &Source::new(policy_spec.user_policy(), &user), true) {
         Ok(compiled) => decide(&compiled, call)?,
         Err(error) => return Ok(Err(format!("{error:#}"))),
     };

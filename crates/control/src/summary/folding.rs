@@ -224,7 +224,7 @@ impl Folding {
         let text = text_of(call);
         let recent = || self.entries.iter().enumerate().rev().take(MOST_AHEAD);
         let shown = || recent().filter(|(_, entry)| entry.source == Source::Shown);
-        let same = shown().filter(|(_, entry)| entry.command.text.trim() == text.trim()).last();
+        let same = shown().rfind(|(_, entry)| entry.command.text.trim() == text.trim());
         let around = || shown().find(|(_, entry)| call.text.is_some() && text.contains(entry.command.text.trim()));
         if let Some((index, _)) = same.or_else(around) {
             let entry = &mut self.entries[index];
