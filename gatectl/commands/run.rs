@@ -74,9 +74,10 @@ fn start(args: Args) -> Result<Infallible> {
     follow::start(&run.gate.dir, &run.id)?;
     let id = run.id.clone();
     let policy_spec = &run.spec.policy_spec;
-    let log = policy_spec.server.is_none().then(|| to_path(&policy_spec.log)).filter(|_| !args.quiet);
-    let status = run.start(log.is_some())?;
-    if let Some(log) = log {
+    let ends_with_summary = policy_spec.server.is_none() && !args.quiet;
+    let log = to_path(&policy_spec.log);
+    let status = run.start(ends_with_summary)?;
+    if ends_with_summary {
         // The program's status is the run's, whatever becomes of this.
         let _ = summary::say_briefly(log, &id);
     }

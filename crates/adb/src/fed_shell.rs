@@ -2,12 +2,13 @@
 
 use std::io;
 use std::net::Shutdown;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use shimgate_engine::{DeviceState, InputUse, Statement, text};
 use shimgate_gate::Stop;
 
 use crate::admission::{Admission, Subject};
+use crate::locked;
 use crate::protocol::packet::{self, Packet};
 use crate::protocol::service::Shell;
 use crate::stream::Stream;
@@ -22,7 +23,7 @@ pub fn serve(admission: &Admission, serial: &str, upstream: &Stream) {
     let client = admission.stream;
     // The gate's own words go between the device's packets.
     let to_client = Mutex::new(client);
-    let tell = |packet: &[u8]| to_client.lock().unwrap_or_else(PoisonError::into_inner).send(packet);
+    let tell = |packet: &[u8]| locked(&to_client).send(packet);
     std::thread::scope(|scope| {
         let output = std::thread::Builder::new().spawn_scoped(scope, || {
             while let Ok(Some(Packet { kind, data })) = next_packet(upstream)

@@ -23,8 +23,8 @@ mod steering;
 mod stream;
 mod sync;
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use shimgate_gate::Gate;
 
@@ -40,6 +40,10 @@ use self::stream::Stream;
 
 /// One more is turned away.
 const MOST_CLIENTS: usize = 512;
+
+fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
 
 /// What all connections share.
 pub struct AdbGate {

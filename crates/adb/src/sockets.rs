@@ -2,10 +2,12 @@
 
 use std::io::Read;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use shimgate_gate::process;
 use socket2::{Domain, Protocol, Socket, Type};
+
+use crate::locked;
 
 const AF_NETLINK: i32 = 16;
 const NETLINK_SOCK_DIAG: i32 = 4;
@@ -81,16 +83,16 @@ pub(crate) fn listening_program(address: SocketAddr) -> Option<String> {
 /// A client is usually the newest process, or one that has connected before.
 pub(crate) fn owner(socket: Found) -> Option<u32> {
     static RECENT: Mutex<Vec<u32>> = Mutex::new(Vec::new());
-    let recent = || RECENT.lock().unwrap_or_else(PoisonError::into_inner);
+
     let link = format!("socket:[{}]", socket.inode);
     let has_it = |pid: &u32| {
         let mut descriptors = std::fs::read_dir(format!("/proc/{pid}/fd")).into_iter().flatten().flatten();
         descriptors.any(|descriptor| descriptor.path().read_link().is_ok_and(|target| target.as_os_str() == &*link))
     };
-    let known = recent().clone();
+    let known = locked(&RECENT).clone();
     let others = std::iter::once_with(process::all).flat_map(|all| all.into_iter().rev());
     let pid = known.into_iter().chain(others).filter(|&pid| pid != std::process::id()).find(has_it)?;
-    let mut recent = recent();
+    let mut recent = locked(&RECENT);
     recent.retain(|&other| other != pid && process::status(other).is_some());
     recent.insert(0, pid);
     recent.truncate(MOST_RECENT);

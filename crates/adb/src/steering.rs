@@ -4,7 +4,7 @@ use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::ops::RangeInclusive;
 use std::os::fd::OwnedFd;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use shimgate_engine::pattern;
@@ -13,7 +13,7 @@ use socket2::{SockAddr, Socket, Type};
 
 use crate::client::adb_words;
 use crate::stream::{DEADLINE, Stream};
-use crate::{AdbGate, Address, Client, Server, USUAL_PORT, sockets};
+use crate::{AdbGate, Address, Client, Server, USUAL_PORT, locked, sockets};
 
 /// Maestro looks for a server here too.
 const SECOND_PORT: u16 = 5038;
@@ -44,10 +44,6 @@ pub struct Steering {
 struct Devices {
     addresses: Vec<Address>,
     listed: Instant,
-}
-
-fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// The servers that a process's variables name, and its words if it is adb. A host's name is not looked up, so a port

@@ -316,14 +316,15 @@ impl<'a> Admission<'a> {
         let is_agents = self.attempt.call.origin == Origin::Agent && !provenance.is_agent_itself;
         let is_own_shell =
             (is_untracked || provenance.begins_command) && written::is_agents_own(self.gate, self.book, &self.argv);
+        let begins = if is_own_shell {
+            Some(Begins::Setup)
+        } else {
+            (is_agents && provenance.begins_command).then_some(Begins::Command)
+        };
         Draft {
             argv: &self.argv,
             text: self.text.as_deref(),
-            begins: match is_agents && provenance.begins_command {
-                _ if is_own_shell => Some(Begins::Setup),
-                true => Some(Begins::Command),
-                false => None,
-            },
+            begins,
             parent_pid: (is_untracked && self.attempt.call.entrance == Entrance::Link)
                 .then(std::os::unix::process::parent_id),
             tool: if let Action::Tool(tool_use) = self.attempt.call.action { Some(&tool_use.usage) } else { None },

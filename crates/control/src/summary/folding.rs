@@ -71,6 +71,10 @@ fn text_of(call: &Call) -> Text {
     Text(call.text.as_deref().or(of_shell).map_or_else(|| quote_all(&argv), str::to_owned))
 }
 
+fn has_run(call: &Call) -> bool {
+    call.outcome == Outcome::Exec || call.outcome == Outcome::Referred
+}
+
 fn is_via(call: &Call, entrance: Entrance) -> bool {
     call.via.as_ref().is_some_and(|via| *via == entrance)
 }
@@ -139,8 +143,7 @@ impl Folding {
         self.has_hook_spoken |= is_shown;
         self.is_gated |= !is_shown;
         let mut place = self.place_of(record, call);
-        let has_run = call.outcome == Outcome::Exec || call.outcome == Outcome::Referred;
-        let is_stopped = !has_run && call.outcome != Outcome::NotFound;
+        let is_stopped = !has_run(call) && call.outcome != Outcome::NotFound;
         if place == Place::Housekeeping && (is_stopped || call.approved_by.is_some()) {
             place = self.begin(record, call, Source::Setup);
         }
@@ -153,7 +156,10 @@ impl Folding {
         if call.parent_pid.is_some() {
             self.by_pid.insert(call.pid, inner);
         }
-        let Place::Entry(index) = place else { return self.summary.housekeeping += usize::from(call.tool.is_none()) };
+        let Place::Entry(index) = place else {
+            self.summary.housekeeping += usize::from(call.tool.is_none());
+            return;
+        };
         let entry = &mut self.entries[index];
         entry.backups.extend(call.backup.as_ref().map(|backup| backup.id.to_string()));
         if is_stopped {
@@ -165,7 +171,7 @@ impl Folding {
                 why,
                 request: owned(&call.request),
             });
-        } else if has_run {
+        } else if has_run(call) {
             self.note_effects(index, call);
         }
     }
@@ -180,15 +186,7 @@ impl Folding {
             }
             return self.begin(record, call, Source::Written);
         } else if is_via(call, Entrance::Hook) {
-            return self.begin(
-                record,
-                call,
-                if call.outcome == Outcome::Exec || call.outcome == Outcome::Referred {
-                    Source::Shown
-                } else {
-                    Source::Written
-                },
-            );
+            return self.begin(record, call, if has_run(call) { Source::Shown } else { Source::Written });
         } else if call.origin == Origin::Housekeeping {
             return Place::Housekeeping;
         }

@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use memchr::memmem;
 use serde::Serialize;
 use shimgate_gate::Text;
-use shimgate_gate::event::Event;
+use shimgate_gate::event::{Event, Start};
 use shimgate_undo::Totals;
 
 pub use self::folding::Folding;
@@ -112,11 +112,16 @@ impl Command {
     }
 }
 
+/// `gatectl adb-gate` opens with a `run` record too.
+fn is_adb_gate(start: &Start) -> bool {
+    start.argv.get(1).is_some_and(|word| &**word == "adb-gate")
+}
+
 /// The id of the run that `line` opens, if it opens one that has a program.
 fn opened_by(line: &[u8]) -> Option<String> {
     memmem::find(&line[..line.len().min(200)], br#""event":"run""#)?;
     match Record::parse(line).ok()?.event {
-        Event::Run(start) if start.argv.get(1).is_none_or(|word| &**word != "adb-gate") => start.run,
+        Event::Run(start) if !is_adb_gate(&start) => start.run,
         _ => None,
     }
 }
@@ -179,8 +184,7 @@ impl Runs {
     /// Only the latest `most` runs are kept.
     pub fn add(&mut self, record: &Record, most: usize) {
         let id = record.columns().run;
-        let is_gate =
-            matches!(&record.event, Event::Run(start) if start.argv.get(1).is_some_and(|word| &**word == "adb-gate"));
+        let is_gate = matches!(&record.event, Event::Run(start) if is_adb_gate(start));
         let may_begin = matches!(record.event, Event::Run(_) | Event::Call(_)) && !is_gate && !id.is_empty();
         if may_begin && !self.foldings.contains_key(id) {
             self.order.push(id.to_owned());

@@ -3,7 +3,7 @@
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
@@ -11,6 +11,8 @@ use shimgate_gate::backend::Backend;
 use shimgate_gate::event::{CallResult, Event};
 use shimgate_gate::process::{self, Process};
 use shimgate_gate::sys::seccomp;
+
+use super::supervisor::locked;
 
 /// In a shell that the agent keeps open each program is a command, and a loop of them is not worth a thread each.
 const MOST_PROGRAMS_A_SECOND: usize = 20;
@@ -33,10 +35,6 @@ struct State {
 
 #[derive(Default)]
 pub struct Results(Mutex<State>);
-
-fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
 
 impl Results {
     /// Whether a command that is no shell text can be waited for too.
