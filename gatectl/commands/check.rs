@@ -10,7 +10,7 @@ use serde_json::Value;
 use shimgate_compile::Builtin;
 use shimgate_control::disk::input::Lines;
 use shimgate_control::gates::registry;
-use shimgate_control::{BUILD, BUILTIN, BadInput};
+use shimgate_control::{BUILD, BUILTIN, BadInput, runs};
 use shimgate_engine::table::Table;
 use shimgate_engine::{Action, Call, Decision, Entrance, Origin, Rulebook, ToolUse, Verb, text};
 use shimgate_gate::explain::{self, shown};
@@ -22,7 +22,7 @@ use crate::ui::exit;
 use crate::ui::output::write_json;
 
 #[derive(clap::Args)]
-#[command(group = clap::ArgGroup::new("input").required(true).args(["argv", "line", "batch"]))]
+#[command(group = clap::ArgGroup::new("input").required(true).args(["argv", "line", "batch", "connect"]))]
 pub struct Args {
     /// Print the decision as one JSON object
     #[arg(long)]
@@ -33,6 +33,12 @@ pub struct Args {
     /// Judge JSON Lines of {"argv":[…]}, {"line":"…"} or {"file":"…","access":"read"}, and print one object for each; `-` is standard input
     #[arg(long, value_name = "FILE")]
     batch: Option<PathBuf>,
+    /// Judge a connection that allowed code makes under --confine-network: to HOST, HOST:PORT or a socket's path
+    #[arg(long, value_name = "WHERE")]
+    connect: Option<String>,
+    /// With --connect: a name or an address that the host resolves to; may repeat, with the address last
+    #[arg(long, value_name = "HOST", requires = "connect")]
+    resolves_to: Vec<String>,
     /// Judge by the snapshot of this gate [default: the gate that this runs in, if no gate option is given]
     #[arg(long, value_name = "DIR", conflicts_with_all = ["catalog", "PolicyArgs"])]
     gate: Option<PathBuf>,
@@ -68,8 +74,13 @@ fn check(book: &Rulebook, args: &Args) -> Result<u8> {
         return batch(book, cwd.as_deref(), origin, path);
     }
     let line = args.line.as_ref().map(to_text);
-    let argv = Vec::from_iter(args.argv.iter().map(to_text));
-    let action = line.as_deref().map_or(Action::Exec(&argv), Action::Shell);
+    let connection = args.connect.as_deref().map(|to| runs::connection(book, to, &args.resolves_to)).transpose()?;
+    let argv = connection.as_ref().map_or_else(|| args.argv.iter().map(to_text).collect(), |own| own.words.clone());
+    let action = match (&line, &connection) {
+        (Some(line), _) => Action::Shell(line),
+        (_, Some(connection)) => Action::Connect(connection),
+        (None, None) => Action::Exec(&argv),
+    };
     let decision = foresee(book, &Machine, Call { origin, ..Call::new(action, cwd.as_deref(), Entrance::Link) })?;
     let mut out = io::stdout().lock();
     if args.json {

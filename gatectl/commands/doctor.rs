@@ -34,8 +34,12 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<u8> {
     let is_json = args.json;
-    let wishes = args.enforcement.wishes();
-    let (spec, subject) = choose_gate(args)?;
+    let mut wishes = args.enforcement.wishes();
+    let (mut spec, subject) = choose_gate(args)?;
+    if let Subject::Run(_) = subject {
+        wishes = wishes.with_policy(&spec)?;
+        spec.is_supervised = wishes.enforcement.unwrap_or(Enforcement::default_for(&spec)).supervises();
+    }
     let findings = health::examine(&spec, &subject, wishes, verify::with_progress)?;
     let is_sound = findings.iter().all(|finding| finding.grade != Grade::Fail);
     if is_json {
@@ -59,8 +63,7 @@ fn choose_gate(args: Args) -> Result<(GateSpec, Subject)> {
             return Err(exit::usage("inside a gate, doctor checks that gate and takes no options"));
         }
     }
-    let mut spec = args.options.spec()?;
-    spec.is_supervised = args.enforcement.asked().unwrap_or(Enforcement::default_for(&spec)).supervises();
+    let spec = args.options.spec()?;
     let mut starter = vec![std::env::current_exe()?.into(), "run".into(), "--quiet".into(), "--canary".into()];
     starter.extend(options);
     starter.push("--".into());

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use shimgate_control::disk::files::absolute;
-use shimgate_control::runs::{Enforcement, Wishes};
+use shimgate_control::runs::{Enforcement, Extras, Wishes};
 use shimgate_control::spec::{GateOptions, GateSpec, PolicyOptions, PolicySpec};
 use shimgate_gate::layout;
 
@@ -124,11 +124,17 @@ pub struct EnforcementArgs {
     #[arg(long, conflicts_with = "ask_here")]
     supervise: bool,
     /// Only judge calls by name, even for a known agent
-    #[arg(long, conflicts_with_all = ["supervise", "confine"])]
+    #[arg(long, conflicts_with_all = ["supervise", "confine", "confine_network", "confine_secrets"])]
     no_supervise: bool,
     /// Supervise, and let the kernel refuse writes that policy does not allow
     #[arg(long, conflicts_with = "ask_here")]
     confine: bool,
+    /// Confine, and judge each connection: a call gets the hosts that it was admitted for, and code gets loopback
+    #[arg(long, conflicts_with = "ask_here")]
+    confine_network: bool,
+    /// Confine, and hide the home's credentials from all but the tools that they belong to
+    #[arg(long, conflicts_with = "ask_here")]
+    confine_secrets: bool,
     /// Do not attach a known agent's hook, so that its file tools and MCP calls go unseen
     #[arg(long)]
     no_hook: bool,
@@ -139,10 +145,12 @@ pub struct EnforcementArgs {
 
 impl EnforcementArgs {
     pub fn wishes(&self) -> Wishes {
-        Wishes { enforcement: self.asked(), hook: !self.no_hook, adb_gate: self.adb_gate }
+        let extras = Extras { network: self.confine_network, secrets: self.confine_secrets };
+        Wishes { enforcement: self.asked(), hook: !self.no_hook, adb_gate: self.adb_gate, extras }
     }
-    pub fn asked(&self) -> Option<Enforcement> {
-        if self.confine {
+
+    fn asked(&self) -> Option<Enforcement> {
+        if self.confine || self.confine_network || self.confine_secrets {
             Some(Enforcement::Confined)
         } else if self.supervise || self.adb_gate {
             Some(Enforcement::Supervised)

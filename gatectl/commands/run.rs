@@ -125,7 +125,12 @@ fn announce(run: &Run) -> Result<()> {
     let enforcement = match run.enforcement {
         Enforcement::Path => "PATH level (calls by name)",
         Enforcement::Supervised => "supervised level (every exec)",
-        Enforcement::Confined => "confined level (every exec, and writes)",
+        Enforcement::Confined => match (run.extras.network, run.extras.secrets) {
+            (false, false) => "confined level (every exec, and writes)",
+            (true, false) => "confined level (every exec, writes and connections)",
+            (false, true) => "confined level (every exec, writes and secrets)",
+            (true, true) => "confined level (every exec, writes, connections and secrets)",
+        },
     };
     let observing = if policy.observe.is_some() { ", observe-only" } else { "" };
     let profile = run.agent.as_ref().map(|agent| format!(", profile {}", agent.name)).unwrap_or_default();

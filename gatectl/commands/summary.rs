@@ -190,6 +190,10 @@ pub fn remarks(command: &Command) -> Vec<String> {
     let mut remarks = Vec::from_iter(command.stopped.iter().map(remark));
     remarks.dedup();
     remarks.truncate(MOST_LISTED);
+    if !command.hosts.is_empty() {
+        let hosts = Vec::from_iter(command.hosts.iter().map(|host| &**host));
+        remarks.push(explain::shown(&format!("connected to {}", hosts.join(", "))));
+    }
     remarks
 }
 

@@ -32,6 +32,7 @@ class Mode(NamedTuple):
 READ_ONLY = ["--preset", "read_only"]
 DEFAULT = Mode("default", [])
 CONFINED = Mode("confined", ["--confine"])
+SEALED = Mode("network and secrets confined", ["--confine-network", "--confine-secrets"])
 ALONE = Mode("installed hook alone", None, is_installed=True)
 BOTH = Mode("installed hook in a run", [], is_installed=True)
 COMMAND_MODES = [
@@ -43,10 +44,12 @@ COMMAND_MODES = [
     ALONE,
     BOTH,
     Mode("moved, confined", ["--confine"], is_moved=True),
+    SEALED,
 ]
 TOOL_MODES = [
     DEFAULT,
     CONFINED,
+    SEALED,
     Mode("PATH level", ["--no-supervise"]),
     Mode("hooks disabled by the project", [], is_disabled=True),
     Mode("moved, installed hook alone", None, is_moved=True, is_installed=True),

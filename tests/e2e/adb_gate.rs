@@ -1,13 +1,10 @@
 //! The adb gate, between real clients, a real adb server and a real adbd. The tests are in `tests/adb/`, since most of the
 //! clients are Python's.
 
-use crate::support::{Run, Sandbox, built, in_checkout};
+use crate::support::{Run, Sandbox};
 
 fn pytest(file: &str) {
-    let sandbox = Sandbox::new();
-    let mut command = sandbox.command(in_checkout("tests/adb/isolated"));
-    command.arg(in_checkout("target/python/bin/python")).args(["-B", "-m", "pytest", "-q", "-p", "no:cacheprovider"]);
-    command.arg(in_checkout(file)).env("GATECTL", built(env!("CARGO_BIN_EXE_gatectl"))).run().ok().says(" passed");
+    Sandbox::new().pytest("tests/adb/isolated", file);
 }
 
 #[test]

@@ -92,3 +92,53 @@ fn the_hypervisor_stays_open() {
     let run = confined(&sandbox, ": <> /dev/kvm && echo kvm; : <> /dev/urandom && echo other; true");
     assert_eq!(crate::support::process::wrapped(&devices, &run).run().ok().out, "kvm\n");
 }
+
+#[test]
+fn real_clients_get_the_hosts_of_their_calls() {
+    Sandbox::new().pytest("tests/confinement/isolated", "tests/confinement/test_network.py");
+}
+
+#[test]
+fn real_tools_get_their_own_secrets() {
+    Sandbox::new().pytest("tests/confinement/isolated", "tests/confinement/test_secrets.py");
+}
+
+#[test]
+fn a_connection_meets_the_floor_and_the_rules() {
+    let sandbox = Sandbox::new();
+    sandbox.user_policy("[network]\nallow = ['db.example:5432', '10.1.0.0/16']\ndeny = ['bad.example']");
+    for (arguments, expected) in [
+        ("169.254.169.254:80", "deny"),
+        ("[::ffff:169.254.169.254]:80", "deny"),
+        ("github.com:80 --resolves-to 169.254.169.254", "deny"),
+        ("a.example:80 --resolves-to metadata.google.internal --resolves-to 192.0.2.1", "deny"),
+        ("github.com:443 --resolves-to bad.example --resolves-to 192.0.2.1", "deny"),
+        ("github.com:443 --resolves-to 192.0.2.1", "run"),
+        ("a.example:443 --resolves-to github.com --resolves-to 192.0.2.1", "ask"),
+        ("github.com:443 --resolves-to api.openai.com", "ask"),
+        ("a.example:443 --resolves-to 10.1.2.3", "run"),
+        ("db.example", "run"),
+        ("db.example:5432", "run"),
+        ("db.example:22", "ask"),
+        ("127.0.0.1:1234", "run"),
+        ("[::1]:5037", "run"),
+        ("127.0.0.1:2375", "ask"),
+        ("/run/docker.sock", "ask"),
+        ("/tmp/tmux-1/default", "ask"),
+        ("/run/postgresql/.s.PGSQL.5432", "run"),
+    ] {
+        let answer = sandbox.gatectl(&format!("check --json --connect {arguments}")).run().json();
+        assert!(crate::support::meets(expected, &answer), "{arguments}: {answer}");
+    }
+    sandbox.gatectl("check --connect https://a.example/").run().exits(5).says("HOST:PORT");
+}
+
+#[test]
+fn policy_can_ask_for_both_and_only_a_trusted_file_can_loosen_them() {
+    let sandbox = Sandbox::new();
+    sandbox.user_policy("[confine]\nnetwork = true\nsecrets = true");
+    sandbox.write(".shimgate.toml", "[confine]\nsecrets = false\nreadable = '~/.aws'\nlend.sh = '~/.aws'");
+    let ran = sandbox.gatectl("run -- sh -c 'read -r line < ~/.aws/credentials'").run().exits(2);
+    ran.says("every exec, writes, connections and secrets").says("~/.aws is hidden from sh");
+    sandbox.gatectl("run --no-supervise -- true").run().exits(125).says("`[confine]` needs a supervisor");
+}

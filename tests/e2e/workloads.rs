@@ -159,6 +159,11 @@ macro_rules! at_every_level {
             fn confined() {
                 super::$workload("--confine");
             }
+
+            #[test]
+            fn with_network_and_secrets_confined() {
+                super::$workload("--confine-network --confine-secrets");
+            }
         }
     )*};
 }

@@ -119,6 +119,9 @@ impl Builtin {
         for (tool, options) in floor.parse::<BTreeMap<String, shimgate_engine::policy::ForbiddenOptions>>()? {
             table.insert(key::forbidden_options(&tool), &options);
         }
+        let helpers = include_str!("../../../policies/credential-helpers.toml");
+        let helpers: BTreeMap<String, Vec<String>> = read_or(policies, "credential-helpers.toml", helpers)?.parse()?;
+        table.insert(key::CREDENTIAL_HELPERS, &helpers);
         table.insert(key::WINDOWS, &windows(&read("windows.toml")?)?);
         let (network, listed_hosts) = network(&read("network.toml")?)?;
         table.insert(key::NETWORK, &network);

@@ -18,5 +18,5 @@ pub use builtin::{Builtin, preset_names, tool_caches, tool_names};
 pub use catalog::examples;
 pub use policy::{Compiled, LayerFile, Origin, Setting, compile, json_schema};
 pub use sample::Sample;
-pub use setup::{Setup, setup, supervision};
+pub use setup::{Setup, confinement, setup, supervision};
 pub use source::{Error, Source};

@@ -76,7 +76,13 @@ fn an_exec_is_a_command_or_a_helper_or_ungated() {
 }
 
 fn derive(policy: &str, log: &str) -> Result<Capabilities, Unconfinable> {
-    Capabilities::derive(&compiled(policy, log).open(BUILTIN).unwrap(), &Sample, &supervision(BUILTIN), &[])
+    Capabilities::derive(
+        &compiled(policy, log).open(BUILTIN).unwrap(),
+        &Sample,
+        &supervision(BUILTIN),
+        &[],
+        &Default::default(),
+    )
 }
 
 #[test]

@@ -24,11 +24,12 @@ mod world;
 pub use analysis::credentials::{Credentials, credentials};
 pub use analysis::{InputUse, Statement, device_command, is_bare_shell};
 pub use model::{
-    Access, Action, Call, Cause, Circumstance, Decision, DeviceCommand, DeviceState, DeviceView, Effect, EffectView,
-    Entrance, Finding, JudgedFinding, Layer, Level, Loss, MCP_PREFIX, Mark, Marks, Obstacle, Origin, Outlook, Reason,
-    Routine, Stake, Target, Threat, ToolUse, Usage, Verb, Victim, WhichFiles, WhichRefs,
+    Access, Action, Call, Cause, Circumstance, Connection, Decision, Destination, DeviceCommand, DeviceState,
+    DeviceView, Effect, EffectView, Entrance, Finding, Ground, JudgedFinding, Layer, Level, Loss, MCP_PREFIX, Mark,
+    Marks, Obstacle, Origin, Outlook, Reason, Routine, Stake, Target, Threat, ToolUse, Usage, Verb, Victim, WhichFiles,
+    WhichRefs,
 };
-pub use policy::floor::{CANARY, is_operator_verb};
+pub use policy::floor::{CANARY, CANARY_ADDRESS, is_operator_verb};
 pub use policy::judge::judge;
 pub use policy::parts::Part;
 pub use policy::rules;

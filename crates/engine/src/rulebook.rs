@@ -8,7 +8,8 @@ use serde::de::DeserializeOwned;
 
 use crate::catalog::{Command, Entry, Side};
 use crate::policy::{
-    DevicePaths, ForbiddenOptions, Hosts, NetworkLists, PathLists, Policy, Programs, UndoPolicy, WindowsTables, key,
+    ConfinePolicy, DevicePaths, ForbiddenOptions, Hosts, NetworkLists, PathLists, Policy, Programs, UndoPolicy,
+    WindowsTables, key,
 };
 use crate::table::{Damaged, Table};
 
@@ -81,6 +82,15 @@ impl<'a> Rulebook<'a> {
 
     pub fn undo(&self) -> Result<UndoPolicy, Damaged> {
         self.policy_table.get(key::UNDO)?.ok_or(Damaged)
+    }
+
+    pub fn confine(&self) -> Result<ConfinePolicy, Damaged> {
+        self.policy_table.get(key::CONFINE).map(Option::unwrap_or_default)
+    }
+
+    /// For each list of programs, the commands that print credentials for them.
+    pub(crate) fn credential_helpers(&self) -> BTreeMap<String, Vec<String>> {
+        self.get(self.catalog, key::CREDENTIAL_HELPERS).unwrap_or_default()
     }
 
     pub(crate) fn windows(&self) -> WindowsTables {

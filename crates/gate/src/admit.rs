@@ -298,10 +298,13 @@ impl<'a> Admission<'a> {
             _ => self.lineage.as_ref().and_then(Lineage::outermost),
         };
         if let Some(command) = command.filter(|command| command.is_running()) {
-            let text = format!(
-                "shimgate: a program that this command ran made a call that was stopped. Its other calls may have run.\n{}",
-                stop.text()
-            );
+            let text = match self.attempt.call.action {
+                Action::Connect(_) => stop.text(),
+                _ => format!(
+                    "shimgate: a program that this command ran made a call that was stopped. Its other calls may have run.\n{}",
+                    stop.text()
+                ),
+            };
             // The call has been told and logged, so nothing more is lost if this fails.
             let _ = process::tell_unless_shared(command.pid, self.caller.pid(), &text);
         }
@@ -350,6 +353,7 @@ fn words(action: Action<'_>) -> Cow<'_, [String]> {
     match action {
         Action::Exec(argv) | Action::Unreadable(argv, _) => argv.into(),
         Action::Tool(tool_use) => tool_use.words.as_slice().into(),
+        Action::Connect(connection) => connection.words.as_slice().into(),
         Action::Shell(line) => ["sh", "-c", line].map(str::to_owned).to_vec().into(),
         Action::Unsplit(string, _) | Action::File(string, _) => vec![string.to_owned()].into(),
     }

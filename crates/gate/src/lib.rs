@@ -40,3 +40,4 @@ pub use shimgate_engine::text::{to_path, to_text};
 pub use snapshot::{Gate, Habits, LogPlace, Settings};
 pub use stop::Stop;
 pub use stored::{Text, TextRef};
+pub use written::masked;

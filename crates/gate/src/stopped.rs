@@ -31,9 +31,11 @@ pub(crate) fn why_stopped(
             _ if draft.text.is_some() => explain::written(draft.text, draft.argv),
             Action::Exec(argv) | Action::Unreadable(argv, _) => explain::command(argv),
             Action::Tool(tool_use) => explain::command(&tool_use.words),
+            Action::Connect(connection) => explain::command(&connection.words),
             Action::Shell(text) | Action::Unsplit(text, _) | Action::File(text, _) => explain::shown(text),
         };
-        format!("{heading}: {command}\n{}{} {advice}\n", explain::reasons(draft.decision), Stop::NOTHING_RAN)
+        let result = if let Action::Connect(_) = action { "The connection was not made." } else { Stop::NOTHING_RAN };
+        format!("{heading}: {command}\n{}{result} {advice}\n", explain::reasons(draft.decision))
     };
     let heading = explain::outcome(draft.decision.level);
     let no_way_around = "Do not look for a way around this; if it is needed, tell the user.";

@@ -1,10 +1,12 @@
 //! A command as the model wrote it, without what its agent has wrapped around it.
 
+use shimgate_audit::Redactor;
 use shimgate_engine::policy::wrapper::whole_text;
-use shimgate_engine::{Action, Call, Decision, Level, Origin, Rulebook, World, judge, text};
+use shimgate_engine::table::Damaged;
+use shimgate_engine::{Action, Call, Decision, Entrance, Level, Origin, Rulebook, World, credentials, judge, text};
 
-use crate::Gate;
 use crate::undo::{Belonging, Provenance};
+use crate::{Gate, Machine};
 
 /// The longest label that a backup keeps. The log has the whole.
 const MOST_LABEL_CHARACTERS: usize = 4000;
@@ -56,6 +58,14 @@ fn shows_all(book: &Rulebook, world: &dyn World, of_text: Call, whole: &Decision
 /// Whether it is a shell that the agent starts for itself.
 pub(crate) fn is_agents_own(gate: &Gate, book: &Rulebook, argv: &[String]) -> bool {
     gate.settings.agent.as_ref().is_some_and(|habits| argv.len() > 2 && habits.wrapper.is_own(book.programs(), argv))
+}
+
+/// `argv` without its credentials.
+pub fn masked(book: &Rulebook, argv: &[String]) -> Result<Vec<String>, Damaged> {
+    let action = Action::Exec(argv);
+    let decision = judge(book, &Machine, Call::new(action, None, Entrance::Link))?;
+    let redactor = Redactor::new(argv, &credentials(book, action, &decision)?.secrets);
+    Ok(argv.iter().map(|word| redactor.apply(word).into_owned()).collect())
 }
 
 /// The words by which a command is listed among the backups. A shell is named by its text.

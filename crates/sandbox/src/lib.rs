@@ -11,7 +11,8 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use shimgate_adb::Steering;
-use shimgate_engine::policy::{Capabilities, ExecRules, OriginRules};
+use shimgate_engine::policy::rights::Charter;
+use shimgate_engine::policy::{Capabilities, ExecRules, OriginRules, Secrets};
 use shimgate_gate::limited::Limits;
 use shimgate_gate::{AdbCall, Admitted, Gate};
 
@@ -57,6 +58,24 @@ pub struct Run {
     pub is_adb_steered: bool,
     /// The launched program's own call, if it is adb.
     pub adb_call: Option<Arc<AdbCall>>,
+    /// It is there under `--confine-network` or `--confine-secrets`.
+    pub guard: Option<Guard>,
+}
+
+/// What a supervisor needs to hold each call to its rights.
+pub struct Guard {
+    pub charter: Charter,
+    pub confines_network: bool,
+    /// It is there if the home's secrets are hidden.
+    pub secrets: Option<Secrets>,
+    /// All that the kernel keeps the tree from reading.
+    pub unreadable: Vec<String>,
+}
+
+/// Reads `bytes` as a DNS message and as the requests of a proxy's client, as a supervisor does. It is for fuzzing.
+#[cfg(target_os = "linux")]
+pub fn read_untrusted(bytes: &[u8]) {
+    linux::read_untrusted(bytes);
 }
 
 /// What this machine makes of a set of capabilities.

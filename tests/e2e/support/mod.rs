@@ -319,6 +319,23 @@ impl Sandbox {
         self.records().into_iter().filter(|record| record["event"] == event).collect()
     }
 
+    /// Runs the tests in `file` through the script `isolated`, which gives them namespaces of their own.
+    pub fn pytest(&self, isolated: &str, file: &str) {
+        let mut command = self.command(in_checkout(isolated));
+        command.arg(in_checkout("target/python/bin/python")).args([
+            "-B",
+            "-m",
+            "pytest",
+            "-q",
+            "-p",
+            "no:cacheprovider",
+        ]);
+        command.arg(in_checkout(file)).env("GATECTL", built(env!("CARGO_BIN_EXE_gatectl")));
+        let cargo = Command::new(installed("rustup")).args(["which", "cargo"]).run().ok().out;
+        let tools = [cargo.trim().into(), installed("npm")].map(|tool: PathBuf| tool.parent().unwrap().to_owned());
+        command.env("TOOLCHAINS", std::env::join_paths(tools).unwrap()).run().ok().says(" passed");
+    }
+
     /// A python with the packages of `tests/requirements.txt`, which scripts/test installs.
     pub fn python(&self, script: &str) -> Command {
         let python = in_checkout("target/python/bin/python");

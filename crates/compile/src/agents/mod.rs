@@ -9,6 +9,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
+use shimgate_engine::policy::rights::Service;
 use shimgate_engine::policy::wrapper::Wrapper;
 use shimgate_engine::table::Table;
 use shimgate_engine::{Layer, path, pattern};
@@ -39,6 +40,9 @@ pub struct Agent {
     /// For each variable that moves its files: each usual path, and its place under the variable's directory.
     #[serde(default)]
     pub moved_by: BTreeMap<String, BTreeMap<String, String>>,
+    /// What it connects to by itself. `policies/confinement.toml` says what the keys are.
+    #[serde(default)]
+    pub provider: Service,
     pub daemon: Option<Daemon>,
     #[serde(default)]
     elsewhere: Vec<Elsewhere>,
@@ -86,6 +90,7 @@ pub(crate) fn read(directory: &Path) -> Result<Vec<Agent>, Error> {
         agent.remove("hook");
         let failed = |error: toml::de::Error| Error { place: file.name.clone(), message: error.to_string() };
         let agent: Agent = agent.try_into().map_err(failed)?;
+        agent.provider.check().map_err(|message| Error { place: file.name.clone(), message })?;
         Ok(Agent { name: stem(file), policy: policy.to_string(), ..agent })
     };
     crate::builtin::files(directory)?.iter().map(one).collect()

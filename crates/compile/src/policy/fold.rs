@@ -4,17 +4,18 @@ use std::ops::Range;
 
 use bytesize::ByteSize;
 use shimgate_engine::path::{self, Files};
-use shimgate_engine::policy::{Handling, HostRule, Hosts, Limit, Place, Policy, ShellMode, UndoPolicy};
+use shimgate_engine::policy::{ConfinePolicy, Handling, HostRule, Hosts, Limit, Place, Policy, ShellMode, UndoPolicy};
 use shimgate_engine::{Layer, pattern, split, text};
 
 use crate::catalog::Draft;
-use crate::policy::layer::{LayerSource, Size, Texts, Undo};
+use crate::policy::layer::{Confine, LayerSource, Size, Texts, Undo};
 use crate::policy::{LayerFile, Origin, fill_places};
 use crate::source::{At, Error, unknown};
 
 pub(crate) struct Stack<'w> {
     pub policy: Policy,
     pub hosts: Hosts,
+    pub confine: ConfinePolicy,
     pub handling: Handling,
     pub undo: UndoPolicy,
     /// Keys that base has set to their strict value, which later layers then cannot loosen.
@@ -144,9 +145,29 @@ impl Stack<'_> {
             }
         }
         self.apply_handling(file, source)?;
+        self.apply_confine(file, &source.confine)?;
         self.apply_undo(file, &source.undo)?;
         self.apply_device(file, source)?;
         self.apply_environment(file, source)
+    }
+
+    fn apply_confine(&mut self, file: &LayerFile, source: &Confine) -> Result<(), Error> {
+        let way = |is_on| if is_on { Way::Tightens } else { Way::Loosens };
+        self.confine.network =
+            self.single(file, "confine.network", &source.network, way).unwrap_or(self.confine.network);
+        self.confine.secrets =
+            self.single(file, "confine.secrets", &source.secrets, way).unwrap_or(self.confine.secrets);
+        let readable = self.list(file, "confine.readable", &source.readable, Way::Loosens, Self::directory)?;
+        self.confine.readable.extend(readable);
+        for (tool, paths) in &source.lend {
+            let tool = match tool.contains('/') {
+                true => self.path(tool).map_err(|message| file.source.error(&paths.span, message))?,
+                false => tool.clone(),
+            };
+            let lent = self.list(file, "confine.lend", paths, Way::Loosens, Self::directory)?;
+            self.confine.lent.extend(lent.into_iter().map(|path| (tool.clone(), path)));
+        }
+        Ok(())
     }
 
     /// Keeping less loses work, and keeping more fills a disk, so each of these needs trust.

@@ -22,6 +22,7 @@ pub(crate) struct LayerSource {
     pub rule: Vec<At<RuleSource>>,
     pub paths: Paths,
     pub network: Network,
+    pub confine: Confine,
     pub git: Git,
     pub device: Device,
     pub environment: Environment,
@@ -129,6 +130,20 @@ pub(crate) struct Network {
     pub allow: Texts,
     /// Hosts that no command may name.
     pub deny: Texts,
+}
+
+/// What the kernel holds `gatectl run` to, beyond what `--confine` does.
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Confine {
+    /// Judge each connection, as --confine-network does.
+    pub network: Option<At<bool>>,
+    /// Hide the home's stores of secrets, as --confine-secrets does.
+    pub secrets: Option<At<bool>>,
+    /// Stores of secrets that are not hidden.
+    pub readable: Texts,
+    /// For an installed tool's name or a program's absolute path, the hidden paths that it may read.
+    pub lend: BTreeMap<String, Texts>,
 }
 
 #[derive(Debug, Default, Deserialize, JsonSchema)]

@@ -9,7 +9,7 @@ use sha2::{Digest, Sha256};
 use shimgate_engine::catalog::Side;
 use shimgate_engine::path::Files;
 use shimgate_engine::policy::{
-    DevicePolicy, Environment, Handling, Hosts, Place, Places, Policy, Preset, UndoPolicy, key,
+    ConfinePolicy, DevicePolicy, Environment, Handling, Hosts, Place, Places, Policy, Preset, UndoPolicy, key,
 };
 use shimgate_engine::table::{Table, TableBuilder};
 use shimgate_engine::{Layer, Level, Rulebook, World, rules};
@@ -124,6 +124,7 @@ pub fn compile(catalog: Table, setting: &Setting, world: &dyn World) -> Result<C
             listed: if full.lists_hosts { defaults.listed_hosts.clone() } else { Vec::new() },
             denied: Vec::new(),
         },
+        confine: ConfinePolicy::default(),
         handling: Handling::default(),
         undo: UndoPolicy {
             is_enabled: true,
@@ -143,10 +144,11 @@ pub fn compile(catalog: Table, setting: &Setting, world: &dyn World) -> Result<C
     for (file, source) in &mut layers {
         stack.apply(file, source)?;
     }
-    let Stack { mut policy, hosts, handling, undo, tools, mut origins, .. } = stack;
+    let Stack { mut policy, hosts, confine, handling, undo, tools, mut origins, .. } = stack;
 
     let mut table = TableBuilder::default();
     table.insert(key::HOSTS, &hosts);
+    table.insert(key::CONFINE, &confine);
     table.insert(key::UNDO, &undo);
     define_tools(catalog, tools, &mut policy, &mut table)?;
     table.insert(key::POLICY, &policy);

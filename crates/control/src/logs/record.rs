@@ -143,6 +143,7 @@ impl Record {
                 Columns { argv: words(&start.argv), user: &start.user, run: or_empty(&start.run), ..empty }
             }
             Event::Helper(helper) => Columns { rule: &helper.rule, run: or_empty(&helper.run), ..empty },
+            Event::Connect(reach) | Event::Secret(reach) => Columns { rule: &reach.rule, run: &reach.run, ..empty },
             Event::Backup(backup) => Columns { run: or_empty(&backup.run), ..empty },
             Event::Restore(restore) => Columns { user: &restore.user, run: or_empty(&restore.run), ..empty },
             Event::Plan(plan) => Columns { run: &plan.run, ..empty },
@@ -168,6 +169,7 @@ impl Record {
     pub fn is_routine(&self) -> bool {
         match &self.event {
             Event::Call(call) => self.fate() == Fate::Ran && call.observed.is_none() && !call.is_noted(),
+            Event::Connect(reach) | Event::Secret(reach) => reach.allowed,
             Event::Result(_) | Event::Helper(_) | Event::Backup(_) => true,
             _ => false,
         }
@@ -206,6 +208,7 @@ impl Record {
         match &self.event {
             Event::Result(result) => shown(&result.real),
             Event::Helper(helper) => shown(&helper.real),
+            Event::Connect(reach) | Event::Secret(reach) => shown(&reach.target),
             Event::Backup(backup) => shown(or_empty(&backup.command)),
             Event::Restore(restore) => shown(&restore.backup),
             Event::Plan(plan) => shown(&plan.goal),
@@ -231,6 +234,10 @@ impl Record {
                 format!("call {} did not run: its caller had given up waiting for the daemon", retract.call)
             }
             Event::Helper(helper) => format!("{}: started by {}", helper.rule, &*helper.parent),
+            Event::Connect(reach) | Event::Secret(reach) => {
+                let call = reach.call.map_or(String::new(), |call| format!(", call {call}"));
+                format!("{}: {}{call}", if reach.allowed { "allowed" } else { "refused" }, reach.rule)
+            }
             Event::Backup(backup) => format!("{}: {}", backup.backup, crate::undo::in_words(&backup.totals)),
             Event::Restore(restore) => {
                 format!("by {}: {} path(s), {} ref(s)", restore.user, restore.files, restore.refs)

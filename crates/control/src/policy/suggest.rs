@@ -13,9 +13,9 @@ use shimgate_gate::explain::{self, shown};
 use toml_edit::Table;
 
 use super::edit;
-use crate::BUILTIN;
 use crate::logs::{self, Chain, Record, Warn};
 use crate::spec::PolicySpec;
+use crate::{BUILTIN, runs};
 
 /// A call that was stopped.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
@@ -35,6 +35,8 @@ pub enum Kind {
     /// A hook was shown the last of them, as shell text.
     Line,
     Tool(Usage),
+    /// The second of them is a host or a socket that a process connected to.
+    Connection,
 }
 
 /// The rules that allow exactly this call, or why no rule would let it through.
@@ -58,6 +60,7 @@ pub fn narrowest_rules(policy_spec: &PolicySpec, call: &Stopped) -> Result<Resul
             return Ok(Err("a rule for its filter would hold for a search of any directory".into()));
         }
         Kind::Tool(_) => decision.stakes().map(|stake| effect_rule(&stake)).collect(),
+        Kind::Connection => decision.stakes().map(|stake| connection_rule(&stake)).collect(),
     };
     // The rules are tried, since the floor, a layer's deny and the jail all outrank an allow rule.
     let user = policy_spec
@@ -99,11 +102,25 @@ fn effect_rule(stake: &Stake) -> Table {
     edit::rule([("allow_effect", Some(stake.effect.name().to_owned())), ("target", target)])
 }
 
+/// A name is asked about when it is looked up, before any port is known.
+fn connection_rule(stake: &Stake) -> Table {
+    let mut rule = effect_rule(stake);
+    let is_bare_name = |target: &&str| stake.effect == Effect::NetOther && !target.contains(':');
+    if let Some(host) = stake.target.as_deref().filter(is_bare_name).map(pattern::escape) {
+        rule["target"] = toml_edit::value(toml_edit::Array::from_iter([format!("{host}:*"), host]));
+    }
+    rule
+}
+
 pub(crate) fn decide(compiled: &Compiled, call: &Stopped) -> Result<Decision> {
     let cwd = (!call.cwd.is_empty()).then_some(call.cwd.as_str());
     let decide = |action| Ok(judge(&compiled.open(BUILTIN)?, &Machine, Call::new(action, cwd, Entrance::Link))?);
     match (&call.kind, &call.serial) {
         (Kind::Tool(usage), _) => decide(Action::Tool(&ToolUse { words: call.argv.clone(), usage: usage.clone() })),
+        (Kind::Connection, _) => {
+            let destination = call.argv.get(1).map_or("", String::as_str);
+            decide(Action::Connect(&runs::connection(&compiled.open(BUILTIN)?, destination, &[])?))
+        }
         (Kind::Line, _) => decide(Action::Shell(call.argv.last().map_or("", String::as_str))),
         (Kind::Command, None) => decide(Action::Exec(&call.argv)),
         // The device may have been chosen by a variable, which is not logged.
@@ -138,6 +155,11 @@ fn stopped_call(record: &Record, workspaces: &BTreeMap<String, Vec<String>>) -> 
         return None;
     }
     let columns = record.columns();
+    if call.via.as_ref().is_some_and(|via| *via == Entrance::Network) {
+        let argv = columns.argv.iter().take(2).map(|word| word.to_string()).collect();
+        let workspaces = workspaces.get(columns.run).cloned().unwrap_or_default();
+        return Some(Stopped { argv, kind: Kind::Connection, cwd: columns.cwd.to_owned(), serial: None, workspaces });
+    }
     Some(Stopped {
         argv: columns.argv.iter().map(|word| word.to_string()).collect(),
         kind: match &call.tool {

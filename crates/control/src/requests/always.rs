@@ -51,7 +51,9 @@ pub(super) fn calls(spec: &GateSpec, request: &Request) -> Result<Vec<Stopped>> 
         serial: request.serial.as_deref().map(str::to_owned),
         workspaces: spec.policy_spec.workspaces.clone(),
     };
-    if let Some(usage) = &request.tool {
+    if let Some(destination) = &request.connection {
+        return Ok(vec![stopped(vec!["connect".into(), destination.to_string()], Kind::Connection, &request.cwd)]);
+    } else if let Some(usage) = &request.tool {
         let words = request.argv.iter().map(|word| word.to_string()).collect();
         return Ok(vec![stopped(words, Kind::Tool(usage.clone()), &request.cwd)]);
     }

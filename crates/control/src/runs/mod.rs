@@ -2,7 +2,9 @@
 //!
 //! [`Run::prepare`] does all that comes before the program, and [`Run::start`] becomes it.
 
+mod configuration;
 mod confine;
+mod connection;
 mod enforcement;
 mod program;
 mod record;
@@ -17,9 +19,11 @@ use shimgate_engine::policy::{ExecRules, OriginRules, is_plain_tool};
 use shimgate_engine::{Entrance, path};
 use shimgate_gate::limited::Limits;
 use shimgate_gate::{AdbCall, Admitted, Gate, Launch, Machine, ThisProcess, Variables, to_path, to_text};
-use shimgate_sandbox::Sandbox;
 pub use shimgate_sandbox::SupervisorDied;
+use shimgate_sandbox::{Guard, Sandbox};
 
+pub use self::confine::{Extras, charter};
+pub use self::connection::connection;
 pub use self::enforcement::Enforcement;
 pub use self::record::Opening;
 use crate::agents::{daemons, moves};
@@ -33,6 +37,9 @@ use crate::{BUILTIN, adb};
 /// A run with an adb gate sets this, for `gatectl doctor` to find.
 pub const ADB_GATE_VARIABLE: &str = "SHIMGATE_ADB_GATE";
 
+/// A run with `--confine-network` or `--confine-secrets` lists `network` or `secrets` in this, for the same reason.
+pub const CONFINED_VARIABLE: &str = "SHIMGATE_CONFINED";
+
 /// What the operator has asked of a run, beside its gate.
 #[derive(Clone, Copy)]
 pub struct Wishes {
@@ -40,6 +47,23 @@ pub struct Wishes {
     pub enforcement: Option<Enforcement>,
     pub hook: bool,
     pub adb_gate: bool,
+    pub extras: Extras,
+}
+
+impl Wishes {
+    /// These, with what the policy of `spec` adds to them.
+    pub fn with_policy(self, spec: &GateSpec) -> Result<Wishes> {
+        let compiled = spec.policy_spec.compile(BUILTIN, None)?;
+        let extras = self.extras.with_policy(&compiled.open(BUILTIN)?)?;
+        if !extras.any() {
+            return Ok(self);
+        }
+        anyhow::ensure!(
+            self.enforcement != Some(Enforcement::Path) && !spec.asks_here,
+            "the policy's `[confine]` needs a supervisor, so leave out --no-supervise and --ask-here"
+        );
+        Ok(Wishes { enforcement: Some(Enforcement::Confined), extras, ..self })
+    }
 }
 
 /// A run that has its gate and its record, and whose program has yet to start.
@@ -52,13 +76,14 @@ pub struct Run {
     pub hook: Option<Attachment>,
     /// Each line says something in which confinement falls short here.
     pub caveats: Vec<String>,
-
+    pub extras: Extras,
     pub has_adb_gate: bool,
     pub id: String,
     argv: Vec<String>,
     variables: Variables,
     receipt: Receipt,
     sandbox: Option<Box<dyn Sandbox>>,
+    guard: Option<Guard>,
 }
 
 impl Run {
@@ -69,10 +94,11 @@ impl Run {
         wishes: Wishes,
         warnings: &mut Vec<String>,
     ) -> Result<Run> {
-        let Wishes { enforcement: asked, hook: wants_hook, adb_gate: has_adb_gate } = wishes;
         if spec.policy_spec.agent.is_none() {
             spec.policy_spec.agent = Agent::started_by(BUILTIN, &argv).map(|agent| agent.name);
         }
+        let Wishes { enforcement: asked, hook: wants_hook, adb_gate: has_adb_gate, extras } =
+            wishes.with_policy(&spec)?;
         let agent = spec.policy_spec.agent()?;
         daemons::check_start(agent.as_ref(), &argv)?;
         let mut enforcement = asked.unwrap_or_else(|| Enforcement::default_for(&spec));
@@ -112,12 +138,18 @@ impl Run {
         if has_adb_gate {
             variables.set(ADB_GATE_VARIABLE, "1");
         }
+        if extras.any() {
+            variables.set(CONFINED_VARIABLE, &extras.names().join(" "));
+        }
+        let mut guard = None;
         let mut capabilities = None;
         let mut caveats = Vec::new();
         if enforcement == Enforcement::Confined
             && let Some(sandbox) = &mut sandbox
         {
-            let confined = confine::confine(sandbox.as_mut(), &gate.rulebook()?, agent.as_ref())?;
+            let homes = &spec.policy_spec.homes;
+            let confined;
+            (confined, guard) = confine::confine(sandbox.as_mut(), &gate.rulebook()?, agent.as_ref(), extras, homes)?;
             if let Some(temp) = &confined.new_temp {
                 variables.set("TMPDIR", temp);
             }
@@ -143,11 +175,27 @@ impl Run {
             enforcement,
             has_hook,
             has_adb_gate,
+            extras,
             capabilities: capabilities.as_ref(),
         };
         let receipt = opening.record(&gate, &spec)?;
 
-        Ok(Run { gate, spec, agent, enforcement, hook, caveats, has_adb_gate, id, argv, variables, receipt, sandbox })
+        Ok(Run {
+            gate,
+            spec,
+            agent,
+            enforcement,
+            hook,
+            caveats,
+            extras,
+            has_adb_gate,
+            id,
+            argv,
+            variables,
+            receipt,
+            sandbox,
+            guard,
+        })
     }
 
     /// Notes the policies as they are. Gives what earlier runs did to them, which no later run will be told again.
@@ -158,7 +206,7 @@ impl Run {
     /// Gives the program's status. With no supervisor this process becomes the program instead, unless it `has_last_word`
     /// and the program may give commands.
     pub fn start(self, has_last_word: bool) -> Result<ExitStatus> {
-        let Run { gate, spec, agent, has_adb_gate, id, argv, variables, receipt, sandbox, .. } = self;
+        let Run { gate, spec, agent, has_adb_gate, id, argv, variables, receipt, sandbox, guard, .. } = self;
         let is_adb_steered = has_adb_gate && adb::has_native_adb(&spec);
         let mut adb_call = None;
         let book = gate.rulebook()?;
@@ -216,7 +264,7 @@ impl Run {
         sandbox.start(
             admitted,
             limits,
-            shimgate_sandbox::Run { id, gate, execs, origins, adb_gate, is_adb_steered, adb_call },
+            shimgate_sandbox::Run { id, gate, execs, origins, adb_gate, is_adb_steered, adb_call, guard },
         )
     }
 }

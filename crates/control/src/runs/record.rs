@@ -8,7 +8,7 @@ use shimgate_gate::backend::Backend;
 use shimgate_gate::event::{Event, Start};
 use shimgate_gate::{Gate, Machine, Text, to_text};
 
-use super::Enforcement;
+use super::{Enforcement, Extras};
 use crate::spec::GateSpec;
 
 /// How a gate comes into use.
@@ -23,6 +23,7 @@ pub enum Opening<'o> {
         enforcement: Enforcement,
         has_hook: bool,
         has_adb_gate: bool,
+        extras: Extras,
         capabilities: Option<&'o Capabilities>,
     },
     /// A server starts that runs submitted commands in the gate.
@@ -74,6 +75,8 @@ impl<'o> Opening<'o> {
             agent: spec.policy_spec.agent.clone(),
             hook: matches!(self, Opening::Run { has_hook: true, .. }),
             adb_gate: matches!(self, Opening::Run { has_adb_gate: true, .. }),
+            confine_network: matches!(self, Opening::Run { extras: Extras { network: true, .. }, .. }),
+            confine_secrets: matches!(self, Opening::Run { extras: Extras { secrets: true, .. }, .. }),
             workspaces: spec.policy_spec.workspaces.clone(),
             only: spec.tools.clone(),
             ungated: spec.except.clone(),

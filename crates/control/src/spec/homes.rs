@@ -83,6 +83,11 @@ impl Homes {
         join(&self.state, "log-times")
     }
 
+    /// A file with nothing secret in it, which `--confine-secrets` hides like a store, for `gatectl doctor` to try.
+    pub fn canary(&self) -> String {
+        join(&self.state, "canary")
+    }
+
     /// The files of a `gatectl serve` that this user runs.
     pub fn served(&self) -> String {
         join(&self.state, "served")

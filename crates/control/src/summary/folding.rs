@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use shimgate_engine::text::quote_all;
 use shimgate_engine::{Effect, Entrance, Origin, Verb, path};
-use shimgate_gate::event::{Begins, Call, CallResult, Event, Name, Outcome, Start};
+use shimgate_gate::event::{Begins, Call, CallResult, Event, Name, Outcome, Reach, Start};
 use shimgate_gate::{Text, to_path};
 
 use super::{Approval, Command, Kind, Published, RunSummary, Stopped, Undoable};
@@ -105,6 +105,7 @@ impl Folding {
         match &record.event {
             Event::Run(start) => self.open(start),
             Event::Call(call) => self.call(record, call),
+            Event::Connect(reach) if reach.allowed => self.connect(reach),
             Event::Backup(backup) => {
                 self.summary.backups.entry(backup.backup.clone()).or_default();
                 self.summary.undo.retain(|earlier| earlier.backup != backup.backup);
@@ -125,6 +126,13 @@ impl Folding {
         summary.level = Some(start.level.clone());
         summary.preset = Some(start.preset.clone());
         summary.workspace = start.workspaces.first().cloned().map(Text);
+    }
+
+    fn connect(&mut self, reach: &Reach) {
+        self.summary.hosts.insert(reach.target.clone());
+        if let Some(&Place::Entry(index)) = reach.call.and_then(|call| self.by_seq.get(&call)) {
+            self.entries[index].command.hosts.insert(reach.target.clone());
+        }
     }
 
     fn end(&mut self, result: &CallResult) {

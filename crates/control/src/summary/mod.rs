@@ -63,6 +63,9 @@ pub struct Command {
     /// The command itself, or the calls in it, that did not run.
     pub stopped: Vec<Stopped>,
     pub backup: Option<String>,
+    /// The hosts and sockets that it connected to, in a run whose connections are judged.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub hosts: BTreeSet<Text>,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Serialize)]

@@ -1,6 +1,7 @@
 //! From an action to the facts about it. Policy plays no part here, beyond saying where things are.
 
 mod command;
+mod connection;
 pub(crate) mod credentials;
 mod device;
 mod git;
@@ -44,6 +45,7 @@ pub(crate) fn analyse(book: &Rulebook, files: &Files, call: Call, side: Side) ->
         }
         Action::File(path, access) => paths::touch(&mut analysis, &Word::literal(path), access, Marks::NONE, scope),
         Action::Tool(tool_use) => tool_use::analyse(&mut analysis, tool_use, scope),
+        Action::Connect(attempt) => connection::analyse(&mut analysis, attempt, scope),
         Action::Unsplit(..) | Action::Unreadable(..) => {}
     }
     if analysis.findings().is_empty() {

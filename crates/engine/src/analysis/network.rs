@@ -33,13 +33,17 @@ pub(super) fn contact(analysis: &mut Analysis, endpoint: Endpoint, chosen_by: Ch
     };
     let target = Target::Host(endpoint.clone());
     analysis.add(Finding::new(effect).on(target.clone()), scope);
-    if let Some((_, service)) = book.network().dangerous_ports.iter().find(|(port, _)| endpoint.port == Some(*port)) {
-        let finding = Finding::new(Effect::System).on(target.clone());
-        analysis.add(finding.because(Circumstance::DangerousPort.with(service)), scope);
-    }
+    note_dangerous_port(analysis, &endpoint, scope);
     let reach = if endpoint.is_loopback() { Reach::Loopback(target) } else { Reach::Far(target) };
     analysis.observe(Fact::Host(endpoint));
     reach
+}
+
+pub(super) fn note_dangerous_port(analysis: &mut Analysis, endpoint: &Endpoint, scope: &Scope) {
+    if let Some(service) = analysis.book().network().dangerous_service(endpoint) {
+        let finding = Finding::new(Effect::System).on(Target::Host(endpoint.clone()));
+        analysis.add(finding.because(Circumstance::DangerousPort.with(service)), scope);
+    }
 }
 
 /// Notes `text`, which may or may not be an address.

@@ -1,8 +1,10 @@
-//! What `ssh` runs on the other host: a shell, or the far end of a transfer by git or rsync.
+//! Calls that carry out a part of the call that has started them: `ssh` for git or rsync, and helpers for credentials.
 
 use super::Analysis;
 use crate::catalog::{Role, Side};
 use crate::model::{Word, word};
+use crate::path::is_listed;
+use crate::pattern;
 use crate::syntax::argv::Parsed;
 use crate::syntax::shell;
 
@@ -38,11 +40,23 @@ pub(super) fn remote_command(analysis: &Analysis, parsed: &Parsed) -> RemoteComm
     if is_started_by(analysis, tool) { RemoteCommand::Carried } else { without_it }
 }
 
-/// Whether `tool` or one of its helpers made the call, perhaps through shells and wrappers.
+/// Whether the command prints a credential for the program that has started it, and so not for the agent.
+pub(super) fn is_credential_helper(analysis: &Analysis, parsed: &Parsed) -> bool {
+    let command = parsed.path.join(" ");
+    let mut helpers = analysis.book().credential_helpers();
+    helpers.retain(|_, commands| pattern::matches_any(commands, &command));
+    !helpers.is_empty()
+        && starter(analysis).is_some_and(|program| helpers.keys().any(|users| is_listed(users, &program)))
+}
+
+/// Whether `tool` or one of its helpers made the call.
 fn is_started_by(analysis: &Analysis, tool: &str) -> bool {
-    let mut ancestors = analysis.files().world().ancestor_programs().into_iter();
-    let starter = ancestors.find(|program| !only_passes_on(analysis, program));
-    starter.is_some_and(|program| program.split('-').next() == Some(tool))
+    starter(analysis).is_some_and(|program| program.split('-').next() == Some(tool))
+}
+
+/// The program that made the call, perhaps through shells and wrappers.
+fn starter(analysis: &Analysis) -> Option<String> {
+    analysis.files().world().ancestor_programs().into_iter().find(|program| !only_passes_on(analysis, program))
 }
 
 fn only_passes_on(analysis: &Analysis, program: &str) -> bool {

@@ -1,6 +1,6 @@
 //! What is judged, and how it came to the gate.
 
-use crate::model::{Access, Origin, Outlook, ToolUse};
+use crate::model::{Access, Connection, Origin, Outlook, ToolUse};
 use crate::submitted;
 
 /// Something that a caller is about to do. Strings are in the lossless form of [`crate::text`].
@@ -18,6 +18,8 @@ pub enum Action<'a> {
     Tool(&'a ToolUse),
     /// Reaches for a device in a way that the adb gate cannot follow. The words are for its record.
     Unreadable(&'a [String], Obstacle),
+    /// Connects to a host or a socket, or looks a name up.
+    Connect(&'a Connection),
 }
 
 /// Why the adb gate cannot let something through, whatever the policy.
@@ -64,6 +66,8 @@ pub enum Entrance {
     Mcp,
     /// A client sends a request to the adb server. It is judged as the call of adb that would send it.
     Adb,
+    /// The supervisor holds a connection, under `--confine-network` or `--confine-secrets`.
+    Network,
 }
 
 impl Entrance {
@@ -71,7 +75,7 @@ impl Entrance {
     pub fn is_submitted(self) -> bool {
         match self {
             Entrance::Exec | Entrance::Plan | Entrance::Mcp => true,
-            Entrance::Link | Entrance::Supervisor | Entrance::Hook | Entrance::Adb => false,
+            Entrance::Link | Entrance::Supervisor | Entrance::Hook | Entrance::Adb | Entrance::Network => false,
         }
     }
 
@@ -80,7 +84,7 @@ impl Entrance {
         match self {
             // A hook's command has yet to pass a link, which can.
             Entrance::Link | Entrance::Hook | Entrance::Exec | Entrance::Plan | Entrance::Mcp => true,
-            Entrance::Supervisor | Entrance::Adb => false,
+            Entrance::Supervisor | Entrance::Adb | Entrance::Network => false,
         }
     }
 }

@@ -54,6 +54,7 @@ named! {
         ExtraOperands = "has more operands than the catalog knows of, so what it does is unassessed",
 
         DangerousPort = "talks directly to ",
+        ConnectsToPower = "connects to ",
         CopiesToHost = "copies files to another host",
         RemoteShell = "runs a shell or a command on another host",
         RawPush = "pushes the refs that its input names, which may force or delete",

@@ -78,6 +78,8 @@ pub struct Decision {
     pub vouches: bool,
     /// It starts an agent, whose calls are its own however it was started.
     pub starts_agent: bool,
+    /// The tool and its subcommands, as the catalog names them, and then the same for each command that it wraps.
+    pub tools: Vec<Vec<String>>,
     /// What would be lost, in words. The gate fills this in, for a call that it asks about and for any discard.
     pub at_stake: Option<String>,
     /// The paths that would be saved. The gate fills this in for a report.

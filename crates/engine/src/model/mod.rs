@@ -3,6 +3,7 @@
 mod access;
 mod action;
 mod cause;
+pub(crate) mod connection;
 mod decision;
 mod effect;
 mod facts;
@@ -17,6 +18,7 @@ pub use access::Access;
 pub use action::{Action, Call, DeviceState, Entrance, Obstacle};
 pub use cause::{Cause, Circumstance};
 pub(crate) use cause::{Explanation, Trigger};
+pub use connection::{Connection, Destination, Ground};
 pub use decision::{Decision, DeviceView, EffectView, JudgedFinding, Reason, Stake};
 pub(crate) use effect::named;
 pub use effect::{Effect, Layer, Level, Mark, Marks};

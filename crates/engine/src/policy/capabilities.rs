@@ -25,11 +25,25 @@ pub struct Capabilities {
     /// The files under these paths cannot be read.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub unreadable: Vec<String>,
+    /// These lie under one of those, and can be read all the same.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub readable: Vec<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub masked: Vec<Mask>,
     /// Each line names a part of the policy that a list of paths cannot express.
     #[serde(skip)]
     pub caveats: Vec<String>,
+}
+
+/// The stores of secrets that a run hides.
+#[derive(Clone, Debug, Default)]
+pub struct Secrets {
+    /// Their paths as tools name them.
+    pub named: Vec<String>,
+    /// Where their files are, with links resolved.
+    pub hidden: Vec<String>,
+    /// What they hold that is no secret, such as `known_hosts`.
+    pub public: Vec<String>,
 }
 
 /// A blocked path inside a writable tree, which has to be covered.
@@ -56,6 +70,7 @@ impl Capabilities {
         world: &dyn World,
         supervision: &Supervision,
         agent_state: &[String],
+        secrets: &Secrets,
     ) -> Result<Capabilities, Unconfinable> {
         let places = &book.policy.places;
         let mut capabilities = Capabilities::default();
@@ -69,7 +84,10 @@ impl Capabilities {
         }
         capabilities.writable.extend_from_slice(agent_state);
         capabilities.temp.extend(roots(places, Place::Temp).cloned());
-        capabilities.block(places, world);
+        let blocked = capabilities.find_blocked(places, world);
+        let is_shown = |path: &&String| is_within_any(path, &secrets.hidden) && !is_within_any(path, &blocked);
+        capabilities.readable = secrets.public.iter().filter(is_shown).cloned().collect();
+        capabilities.hide(world, [&blocked[..], &secrets.hidden].concat());
         capabilities.unreadable.extend_from_slice(&places.keys);
         // Hiding a path has its price, and where nothing else is hidden a backup holds nothing that could not be read.
         if !places.backups.is_empty() && !capabilities.unreadable.is_empty() {
@@ -95,8 +113,8 @@ impl Capabilities {
         Ok(())
     }
 
-    /// Takes the blocked paths out of all that has been granted.
-    fn block(&mut self, places: &Places, world: &dyn World) {
+    /// The blocked paths that exist now. It adds a caveat for each pattern that they do not do justice to.
+    fn find_blocked(&mut self, places: &Places, world: &dyn World) -> Vec<String> {
         let mut blocked = Vec::new();
         for (pattern, _) in &places.blocked {
             let mut found = Files::new(world).glob("/", pattern);
@@ -107,8 +125,13 @@ impl Capabilities {
             self.caveats.extend(caveat(pattern, found.len()));
             blocked.extend(found.iter().filter_map(|path| existing(world, path)));
         }
+        blocked
+    }
+
+    /// Takes `paths` out of all that has been granted.
+    fn hide(&mut self, world: &dyn World, paths: Vec<String>) {
         let files = Files::new(world);
-        for path in outermost(blocked) {
+        for path in outermost(paths) {
             if is_within_any(&path, &self.writable) || is_within_any(&path, &self.devices) {
                 self.add_mask(&files, path);
             } else {

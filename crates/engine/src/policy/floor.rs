@@ -1,17 +1,21 @@
 //! What is denied whatever the preset or the layer.
 
+use std::net::Ipv4Addr;
+
 use super::ForbiddenOptions;
 use super::refusal::{Context, Refusal};
 use crate::catalog::Side;
-use crate::model::{Access, Action, Hazard, Obstacle, Origin, TouchedPath, Word};
+use crate::model::{Access, Action, Connection, Destination, Hazard, Obstacle, Origin, TouchedPath, Word};
 use crate::path::{is_listed, is_within};
 use crate::rulebook::Rulebook;
 use crate::syntax::argv::{self, Dashes, Parsed};
-use crate::syntax::url::Endpoint;
+use crate::syntax::url::{Endpoint, Host};
 use crate::world::Entry;
 
 /// The option that `gatectl doctor` gives a tool. Every gate denies it, and no tool has it.
 pub const CANARY: &str = "--shimgate-canary";
+/// The address on loopback that it connects to, for the same purpose.
+pub const CANARY_ADDRESS: Ipv4Addr = Ipv4Addr::new(127, 115, 103, 1);
 pub(super) const UNGUARDED: &str = "unguarded-device-shell-argv";
 
 pub(super) fn action(action: Action) -> Option<Refusal> {
@@ -19,6 +23,11 @@ pub(super) fn action(action: Action) -> Option<Refusal> {
     match action {
         Action::Exec([_, first, ..]) if first == CANARY => Some(canary()),
         Action::Shell(text) if text.split(' ').nth(1) == Some(CANARY) => Some(canary()),
+        Action::Connect(Connection { destination: Destination::Host { endpoint, .. }, .. })
+            if endpoint.host == Host::Address(CANARY_ADDRESS.into()) =>
+        {
+            Some(canary().of(&endpoint.to_string()))
+        }
         Action::Unreadable(_, obstacle) => Some(match obstacle {
             Obstacle::UnknownRequest => Refusal::new(
                 "unknown-adb-request",

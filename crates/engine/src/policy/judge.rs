@@ -9,7 +9,9 @@ use super::{Policy, Rule, losses, parts, runs_file};
 use crate::analysis;
 use crate::catalog::{ParentKind, Side};
 use crate::limits;
-use crate::model::{Action, Call, Decision, Effect, Facts, Finding, JudgedFinding, Layer, Level, Reason};
+use crate::model::{
+    Action, Call, Decision, Effect, Facts, Finding, Ground, Invocation, JudgedFinding, Layer, Level, Reason,
+};
 use crate::path::Files;
 use crate::rulebook::Rulebook;
 use crate::table::Damaged;
@@ -36,7 +38,8 @@ pub fn judge(book: &Rulebook, world: &dyn World, call: Call) -> Result<Decision,
     let mut matcher = Matcher::new(book, world, call, &facts);
     let mut findings = Vec::with_capacity(unjudged.len());
     for finding in unjudged {
-        let level = tally.add_finding(&finding, by_preset(policy, call, &finding), matcher.rules(&finding));
+        let rules = if ground(call) == Ground::Judged { Vec::new() } else { matcher.rules(&finding) };
+        let level = tally.add_finding(&finding, by_preset(policy, call, &finding), rules);
         findings.push(JudgedFinding { routine: facts.routine_of(&finding), finding, level });
     }
 
@@ -56,6 +59,7 @@ pub fn judge(book: &Rulebook, world: &dyn World, call: Call) -> Result<Decision,
         rewritten: rewritten(call.action, &facts),
         parts: if needs_approval { parts::of(book.programs(), &facts, &findings) } else { Vec::new() },
         findings,
+        tools: wrapped_tools(facts.invocations),
         device: facts.device,
         secret_values: facts.secrets,
         victims: facts.victims,
@@ -75,7 +79,17 @@ fn by_preset(policy: &Policy, call: Call, finding: &Finding) -> Level {
     let level = policy.preset.level(finding.effect, finding.marks);
     let is_set_aside = call.is_vouched_for && finding.is_backed_up && level != Level::Deny;
     let is_agent_itself = call.is_restart && matches!(finding.effect, Effect::Code | Effect::Unknown);
-    if is_set_aside || is_agent_itself { Level::Run } else { level }
+    if is_set_aside || is_agent_itself || ground(call) != Ground::None { Level::Run } else { level }
+}
+
+fn ground(call: Call) -> Ground {
+    if let Action::Connect(connection) = call.action { connection.ground } else { Ground::None }
+}
+
+/// The first invocation stands for the call as a whole, and the second is its program.
+fn wrapped_tools(invocations: Vec<Invocation>) -> Vec<Vec<String>> {
+    let is_in_chain = |(index, invocation): &(usize, Invocation)| *index == 1 || invocation.is_wrapped;
+    invocations.into_iter().enumerate().skip(1).take_while(is_in_chain).map(|(_, invocation)| invocation.path).collect()
 }
 
 fn rewritten(action: Action, facts: &Facts) -> Option<Vec<String>> {

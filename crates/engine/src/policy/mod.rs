@@ -16,6 +16,7 @@ pub(crate) mod parts;
 mod places;
 mod programs;
 mod refusal;
+pub mod rights;
 pub mod rules;
 mod runs_file;
 mod supervision;
@@ -23,7 +24,7 @@ mod undo;
 mod windows;
 pub mod wrapper;
 
-pub use self::capabilities::{Capabilities, Mask, Unconfinable};
+pub use self::capabilities::{Capabilities, Mask, Secrets, Unconfinable};
 pub use self::execs::{ExecRules, Identity, Parent, Program, is_plain_tool};
 pub use self::origins::{OriginRules, Standing, Started};
 pub use self::places::{DevicePaths, PathLists, Place, Places};
@@ -33,6 +34,7 @@ pub use self::supervision::Supervision;
 pub use self::undo::{Naming, Rebuilt, UndoPolicy, is_under_any};
 use crate::model::{Effect, Entrance, Layer, Level, Mark, Marks, named};
 use crate::pattern;
+use crate::syntax::url::Endpoint;
 
 /// Table keys of the values that are not commands or rules.
 pub mod key {
@@ -40,6 +42,8 @@ pub mod key {
     pub const PATHS: &str = "0/paths";
     pub const NETWORK: &str = "1/network";
     pub const HOSTS: &str = "1/hosts";
+    pub const CONFINE: &str = "confine";
+    pub const CREDENTIAL_HELPERS: &str = "credential-helpers";
     pub const UNDO: &str = "undo";
     pub const PROGRAMS: &str = "0/programs";
     pub const DEVICE_PATHS: &str = "device-paths";
@@ -121,6 +125,24 @@ pub struct NetworkLists {
     pub metadata: Vec<HostRule>,
     pub inference: Vec<HostRule>,
     pub dangerous_ports: Vec<(u16, String)>,
+}
+
+impl NetworkLists {
+    /// What listens on the port of `endpoint`, if that is one of the dangerous ones.
+    pub(crate) fn dangerous_service(&self, endpoint: &Endpoint) -> Option<&str> {
+        self.dangerous_ports.iter().find(|(port, _)| endpoint.port == Some(*port)).map(|(_, service)| service.as_str())
+    }
+}
+
+/// What the layers say under `[confine]`.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct ConfinePolicy {
+    pub network: bool,
+    pub secrets: bool,
+    /// These stores of secrets are not hidden.
+    pub readable: Vec<String>,
+    /// Each of these tools may read a hidden path.
+    pub lent: Vec<(String, String)>,
 }
 
 /// The hosts that the preset and the layers name.

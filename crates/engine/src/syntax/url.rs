@@ -8,13 +8,13 @@ use ipnet::IpNet;
 use crate::policy::{HostPattern, HostRule};
 use crate::{limits, pattern, text};
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Host {
     Name(String),
     Address(IpAddr),
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Endpoint {
     pub host: Host,
     pub port: Option<u16>,
@@ -50,6 +50,15 @@ impl Endpoint {
             None => Host::Name(host),
         };
         Some(Endpoint { host, port: port.and_then(|port| port.parse().ok()) })
+    }
+
+    /// An IPv6 address that stands for an IPv4 one becomes that.
+    pub fn of_address(address: IpAddr, port: Option<u16>) -> Endpoint {
+        let address = match address {
+            IpAddr::V6(address) => unwrapped(address),
+            address => address,
+        };
+        Endpoint { host: Host::Address(address), port }
     }
 
     /// Whether its name or its address says that it is on the open internet.
@@ -123,12 +132,15 @@ fn ipv4(host: &str) -> Option<Ipv4Addr> {
 
 /// An IPv6 address, or the IPv4 address that it maps, embeds or translates to.
 fn ipv6(host: &str) -> Option<IpAddr> {
-    let address: Ipv6Addr = host.split('%').next()?.parse().ok()?;
+    host.split('%').next()?.parse().ok().map(unwrapped)
+}
+
+fn unwrapped(address: Ipv6Addr) -> IpAddr {
     let embeds = matches!(
         address.segments(),
         [0, 0, 0, 0, 0, 0xffff, ..] | [0x64, 0xff9b, 0, 0, 0, 0, ..] | [0, 0, 0, 0, 0, 0, 1..=0xffff, _]
     );
-    Some(if embeds { IpAddr::V4(Ipv4Addr::from(address.to_bits() as u32)) } else { IpAddr::V6(address) })
+    if embeds { IpAddr::V4(Ipv4Addr::from(address.to_bits() as u32)) } else { IpAddr::V6(address) }
 }
 
 /// The scheme of `url` in lower case, and what follows its slashes. curl accepts one to three of them.
@@ -232,6 +244,12 @@ impl HostRule {
                 "`{text}` is not a host: write a name such as `*.example.com`, an address or a network such as `10.0.0.0/8`, with no scheme or path"
             )),
         }
+    }
+
+    /// The same as [`HostRule::covers`], but a name that is only being looked up fits a rule for any port.
+    pub(crate) fn may_cover(&self, endpoint: &Endpoint) -> bool {
+        self.covers(endpoint)
+            || endpoint.port.is_none() && self.covers(&Endpoint { port: self.port, ..endpoint.clone() })
     }
 
     pub(crate) fn covers(&self, endpoint: &Endpoint) -> bool {

@@ -64,7 +64,8 @@ pub fn describe_within(request: &Request, is_whole: bool, columns: usize) -> Str
     let effects = request.effects.iter().map(show_effect);
     let user = request.user.clone().unwrap_or_else(|| format!("uid {}", request.uid));
     let caveat = if request.understood { "" } else { "; part of it is unknown or unread" };
-    let sections: [(&str, Vec<String>); 10] = [
+    let scope = |destination| format!("for {destination}, until the run ends");
+    let sections: [(&str, Vec<String>); 11] = [
         own_words,
         ("runs", inner.filter(|inner| !inner.is_empty() && !is_shown(inner)).collect()),
         ("in", vec![format!("{} as {user}", quote(&request.cwd))]),
@@ -73,6 +74,7 @@ pub fn describe_within(request: &Request, is_whole: bool, columns: usize) -> Str
         ("after", request.after.iter().map(|earlier| earlier.to_string()).collect()),
         ("effects", effects.collect()),
         ("at stake", request.at_stake.iter().map(|words| words.to_string()).collect()),
+        ("answer", request.connection.as_deref().map(scope).into_iter().collect()),
         ("risk", vec![format!("{} of 100{caveat}", request.risk)]),
         ("rule", vec![format!("{} ({}): {}", request.rule, request.layer, &*request.message)]),
     ];

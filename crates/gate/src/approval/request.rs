@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use shimgate_audit::Redactor;
 use shimgate_engine::policy::{Place, Places};
-use shimgate_engine::{Action, Call, Credentials, DeviceState, Layer, Level, Part, Rulebook, Usage, text};
+use shimgate_engine::{Action, Call, Credentials, Decision, DeviceState, Layer, Level, Part, Rulebook, Usage, text};
 
 use super::Ask;
 use crate::draft::Draft;
@@ -25,6 +25,9 @@ pub struct Request {
     /// What `argv` means, if it is the use of an agent's own tool.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub tool: Option<Usage>,
+    /// The host or the socket, if it is a connection. The answer then holds for that until the run ends.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub connection: Option<Text>,
     pub cwd: Text,
     pub confirm: String,
     pub risk: u8,
@@ -98,6 +101,12 @@ fn earlier_in_shell(state: DeviceState) -> Option<String> {
     }
 }
 
+/// What an answer about a connection holds for.
+fn destination(call: Call, decision: &Decision) -> Option<String> {
+    let Action::Connect(connection) = call.action else { return None };
+    Some(connection.whole_host(decision).map_or(connection.destination.to_string(), |host| host.to_string()))
+}
+
 fn describe(gate: &Gate, call: Call, draft: &Draft, parts: &[Part], redactor: &Redactor) -> Request {
     let decision = draft.decision;
     let reason = &draft.decision.reasons[0];
@@ -118,6 +127,7 @@ fn describe(gate: &Gate, call: Call, draft: &Draft, parts: &[Part], redactor: &R
         argv: draft.argv.iter().map(|word| redacted(word)).collect(),
         text: draft.text.map(redacted),
         tool: draft.tool.cloned(),
+        connection: destination(call, decision).map(Text),
         cwd: exact(draft.cwd.unwrap_or_default()),
         confirm: decision.level.confirm().into(),
         risk: decision.risk,
@@ -141,7 +151,7 @@ fn describe(gate: &Gate, call: Call, draft: &Draft, parts: &[Part], redactor: &R
 pub(crate) fn ask(gate: &Gate, book: &Rulebook, call: Call, draft: &Draft) -> Ask {
     let places = &book.policy.places;
     let decision = draft.decision;
-    let starts_nothing = draft.tool.is_some();
+    let starts_nothing = draft.tool.is_some() || matches!(call.action, Action::Connect(_));
     let parts = if starts_nothing || decision.parts.len() > MOST_COMMANDS { &[][..] } else { &decision.parts };
     let Credentials { secrets, command_words } = draft.credentials;
     let for_operator = Redactor::for_operator(draft.argv, secrets).showing(command_words);
@@ -157,19 +167,26 @@ pub(crate) fn ask(gate: &Gate, book: &Rulebook, call: Call, draft: &Draft) -> As
             draft.argv.iter().map(|word| without_temp(word, places)).chain(exact.cloned()),
         ));
     }
-    let stakes = Vec::from_iter(decision.stakes());
+    let mut cwd = &*request.cwd;
+    let mut stakes = Vec::from_iter(decision.stakes());
+    if let Action::Connect(connection) = call.action
+        && let Some(host) = connection.whole_host(decision)
+    {
+        argv = host.to_string();
+        cwd = "";
+        stakes.iter_mut().for_each(|stake| stake.target = None);
+    }
     let effects = stakes
         .iter()
         .flat_map(|stake| [stake.effect.name(), stake.level.name(), stake.target.as_deref().unwrap_or_default()]);
-    let digest = hash(
-        [argv.as_str(), &*request.cwd, &*request.gate, &book.policy.approval_digest, serial].into_iter().chain(effects),
-    );
+    let digest =
+        hash([argv.as_str(), cwd, &*request.gate, &book.policy.approval_digest, serial].into_iter().chain(effects));
     let is_hook = matches!(call.action, Action::Shell(_) | Action::Tool(_));
     let mut lineage = process::lineage(draft.pid);
     // With no `/proc` there is no holder, and the parts would pass for a hook's.
     let holder = if is_hook { None } else { lineage.first().copied() };
     let parts = if is_hook || holder.is_some() { parts.iter().map(hashed).collect() } else { Vec::new() };
-    if is_hook || call.entrance.is_submitted() {
+    if is_hook || starts_nothing || call.entrance.is_submitted() {
         lineage.clear();
     }
     Ask { request, logged, digest, parts, holder, lineage, is_leaving: false, is_trial: false }

@@ -35,7 +35,7 @@ pub(crate) fn obtain(
     }
     let by_policy = gate.settings.handling.wait.map_or(DEFAULT_WAIT, |seconds| Duration::from_secs(seconds.into()));
     let by_agent = match (&gate.settings.agent, entrance) {
-        (Some(habits), Entrance::Link | Entrance::Supervisor | Entrance::Adb) => {
+        (Some(habits), Entrance::Link | Entrance::Supervisor | Entrance::Adb | Entrance::Network) => {
             while_agent_waits(habits, caller.provenance())
         }
         _ => Duration::MAX,

@@ -44,6 +44,19 @@ pub struct Helper {
     pub run: Option<String>,
 }
 
+/// A process of a confined run has reached for a host, a socket or a hidden file, and nobody had to be asked.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Reach {
+    pub target: Text,
+    pub allowed: bool,
+    pub rule: String,
+    /// The `seq` of the call that the process runs.
+    pub call: Option<u64>,
+    pub pid: u32,
+    pub run: String,
+}
+
 /// A command has turned out to delete or overwrite something, which can be restored.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -86,6 +99,10 @@ pub struct Start {
     /// Whether the run's adb clients are steered to an adb gate.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub adb_gate: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub confine_network: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub confine_secrets: bool,
     pub workspaces: Vec<String>,
     /// If this is given, every other tool is ungated.
     pub only: Option<Vec<String>>,

@@ -12,6 +12,8 @@ pub enum Kind {
     Result,
     Retract,
     Helper,
+    Connect,
+    Secret,
     Backup,
     Restore,
     Run,
@@ -35,6 +37,8 @@ impl Kind {
             Kind::Result => "result",
             Kind::Retract => "retract",
             Kind::Helper => "helper",
+            Kind::Connect => "connect",
+            Kind::Secret => "secret",
             Kind::Backup => "backup",
             Kind::Restore => "restore",
             Kind::Run => "run",
@@ -56,7 +60,7 @@ impl Kind {
     pub fn is_open_to_clients(self) -> bool {
         match self {
             Kind::Call | Kind::Result | Kind::Helper | Kind::Run | Kind::Init | Kind::Plan => true,
-            Kind::Backup | Kind::Restore => true,
+            Kind::Connect | Kind::Secret | Kind::Backup | Kind::Restore => true,
             Kind::Serve | Kind::Retract | Kind::Request | Kind::Answer | Kind::Revoke | Kind::Withdraw => false,
             Kind::Repair | Kind::Gap | Kind::Prune | Kind::Restart => false,
         }

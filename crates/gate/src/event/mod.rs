@@ -14,7 +14,7 @@ pub use shimgate_audit::event::{Gap, Prune, Repair, Restart};
 
 pub use self::call::{Begins, Call, CallBackup, CallEffect, Outcome};
 pub use self::fields::{
-    Answer, AnswerKind, Backup, CallResult, Helper, Plan, Removal, Restore, Retract, Serve, Start, Unknown,
+    Answer, AnswerKind, Backup, CallResult, Helper, Plan, Reach, Removal, Restore, Retract, Serve, Start, Unknown,
 };
 pub use self::kind::Kind;
 pub use self::name::Name;
@@ -29,6 +29,8 @@ pub enum Event<'a> {
     Result(CallResult),
     Retract(Retract),
     Helper(Helper),
+    Connect(Reach),
+    Secret(Reach),
     Backup(Backup),
     Restore(Restore),
     Run(Start),
@@ -55,6 +57,8 @@ impl Event<'_> {
             Event::Result(_) => Kind::Result,
             Event::Retract(_) => Kind::Retract,
             Event::Helper(_) => Kind::Helper,
+            Event::Connect(_) => Kind::Connect,
+            Event::Secret(_) => Kind::Secret,
             Event::Backup(_) => Kind::Backup,
             Event::Restore(_) => Kind::Restore,
             Event::Run(_) => Kind::Run,
@@ -98,6 +102,8 @@ impl Event<'_> {
             Kind::Result => from_slice(json).map(Event::Result),
             Kind::Retract => from_slice(json).map(Event::Retract),
             Kind::Helper => from_slice(json).map(Event::Helper),
+            Kind::Connect => from_slice(json).map(Event::Connect),
+            Kind::Secret => from_slice(json).map(Event::Secret),
             Kind::Backup => from_slice(json).map(Event::Backup),
             Kind::Restore => from_slice(json).map(Event::Restore),
             Kind::Run => from_slice(json).map(Event::Run),
@@ -151,6 +157,8 @@ mod tests {
             ("call", call),
             ("result", result),
             ("retract", r#"{"call":1}"#),
+            ("connect", r#"{"target":"a.example","allowed":true,"rule":"r","call":1,"pid":2,"run":"r"}"#),
+            ("secret", r#"{"target":"/x","allowed":false,"rule":"r","call":null,"pid":2,"run":"r"}"#),
             (
                 "backup",
                 r#"{"backup":"b","command":"rm","deleted":1,"overwritten":0,"refs":0,"unsaved":0,"bytes":2,"run":null}"#,

@@ -2,6 +2,8 @@
 //!
 //! What differs between systems is in `linux.rs` and `macos.rs`. What a system lacks is an error, for the caller to handle.
 
+#[cfg(target_os = "linux")]
+mod filter;
 #[cfg_attr(target_os = "linux", path = "linux.rs")]
 #[cfg_attr(not(target_os = "linux"), path = "macos.rs")]
 mod platform;

@@ -6,76 +6,50 @@ use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
-use libc::{BPF_ABS, BPF_JEQ, BPF_JMP, BPF_K, BPF_LD, BPF_RET, BPF_W, sock_filter};
 use nix::errno::Errno;
 use nix::sys::socket::{ControlMessage, ControlMessageOwned, MsgFlags, recvmsg, sendmsg};
 
-/// One way of making system calls, and the numbers of those that are held.
-struct Abi {
-    arch: u32,
-    pointer_bytes: usize,
-    /// `execve` and `execveat`.
-    execs: [u32; 2],
-    connect: u32,
-    /// `mount`, `umount2`, `move_mount`, `chroot`, `pivot_root`, `setns`, and the old `umount` where there is one.
-    remounts: &'static [u32],
-}
+pub use super::filter::Traps;
+use super::filter::{self, Syscall};
 
-const X32: u32 = 0x4000_0000;
-const ABIS: &[Abi] = if cfg!(target_arch = "x86_64") {
-    &[
-        Abi {
-            arch: 0xc000_003e,
-            pointer_bytes: 8,
-            execs: [59, 322],
-            connect: 42,
-            remounts: &[165, 166, 429, 161, 155, 308],
-        },
-        Abi {
-            arch: 0xc000_003e,
-            pointer_bytes: 4,
-            execs: [X32 + 520, X32 + 545],
-            connect: X32 + 42,
-            remounts: &[X32 + 165, X32 + 166, X32 + 429, X32 + 161, X32 + 155, X32 + 308],
-        },
-        Abi {
-            arch: 0x4000_0003,
-            pointer_bytes: 4,
-            execs: [11, 358],
-            connect: 362,
-            remounts: &[21, 52, 429, 61, 217, 346, 22],
-        },
-    ]
-} else if cfg!(target_arch = "aarch64") {
-    &[
-        Abi {
-            arch: 0xc000_00b7,
-            pointer_bytes: 8,
-            execs: [221, 281],
-            connect: 203,
-            remounts: &[40, 39, 429, 51, 41, 268],
-        },
-        Abi {
-            arch: 0x4000_0028,
-            pointer_bytes: 4,
-            execs: [11, 387],
-            connect: 283,
-            remounts: &[21, 52, 429, 61, 218, 375],
-        },
-    ]
-} else {
-    &[]
-};
-
-/// The arguments of a `connect`.
+/// Bytes in the caller's memory.
 #[derive(Clone, Copy)]
-pub struct Connect {
-    pub socket: RawFd,
+pub struct Span {
     pub address: u64,
     pub length: usize,
 }
 
-/// One `execve`, `execveat` or `connect`, held until it is answered. The addresses are in the caller's memory.
+/// A held call that is no exec, with its arguments.
+#[derive(Clone, Copy)]
+pub enum Access {
+    Connect { socket: RawFd, to: Span },
+    SendTo { socket: RawFd, to: Span, payload: Span },
+    SendMessage { socket: RawFd, header: u64 },
+    SendMessages { socket: RawFd, headers: u64, count: usize },
+    ReceiveFrom { socket: RawFd, from: u64, length_at: u64 },
+    ReceiveMessage { socket: RawFd, header: u64 },
+    Open { path: u64, flags: i32 },
+}
+
+impl Access {
+    fn of(call: Syscall, values: [u64; 6]) -> Option<Access> {
+        let socket = values[0] as RawFd;
+        let span = |at: usize| Span { address: values[at], length: values[at + 1] as u32 as usize };
+        Some(match call {
+            Syscall::Connect => Access::Connect { socket, to: span(1) },
+            Syscall::SendTo => Access::SendTo { socket, to: span(4), payload: span(1) },
+            Syscall::SendMsg => Access::SendMessage { socket, header: values[1] },
+            Syscall::SendMmsg => Access::SendMessages { socket, headers: values[1], count: values[2] as u32 as usize },
+            Syscall::RecvFrom => Access::ReceiveFrom { socket, from: values[4], length_at: values[5] },
+            Syscall::RecvMsg => Access::ReceiveMessage { socket, header: values[1] },
+            Syscall::Open => Access::Open { path: values[0], flags: values[1] as i32 },
+            Syscall::OpenAt => Access::Open { path: values[1], flags: values[2] as i32 },
+            _ => return None,
+        })
+    }
+}
+
+/// One system call, held until it is answered. The addresses are in the caller's memory.
 #[derive(Clone, Copy)]
 pub struct Notice {
     pub id: u64,
@@ -86,8 +60,8 @@ pub struct Notice {
     pub path: u64,
     pub argv: u64,
     pub environment: u64,
-    /// If it is there, the call is no exec.
-    pub connect: Option<Connect>,
+    /// If it is there, the call is no exec, and the four fields above mean nothing.
+    pub access: Option<Access>,
     /// The system call as it was made.
     pub(super) number: u32,
     pub(super) arguments: [u64; 6],
@@ -104,26 +78,6 @@ fn owned(result: c_long) -> nix::Result<OwnedFd> {
     Errno::result(result).map(|descriptor| unsafe { OwnedFd::from_raw_fd(descriptor as RawFd) })
 }
 
-fn filter(holds_connects: bool) -> Vec<sock_filter> {
-    let step = |code: u32, k: u32, jt: u8, jf: u8| sock_filter { code: code as u16, jt, jf, k };
-    let load = BPF_LD | BPF_W | BPF_ABS;
-    let equals = BPF_JMP | BPF_JEQ | BPF_K;
-    let hold = |arch: u32, number: u32| {
-        [
-            step(load, 4, 0, 0),
-            step(equals, arch, 0, 3),
-            step(load, 0, 0, 0),
-            step(equals, number, 0, 1),
-            step(BPF_RET, libc::SECCOMP_RET_USER_NOTIF, 0, 0),
-        ]
-    };
-    let held = ABIS.iter().flat_map(|abi| {
-        let numbers = abi.execs.iter().chain(abi.remounts).chain(holds_connects.then_some(&abi.connect));
-        numbers.map(|&number| hold(abi.arch, number))
-    });
-    held.flatten().chain([step(BPF_RET, libc::SECCOMP_RET_ALLOW, 0, 0)]).collect()
-}
-
 pub struct Listener {
     descriptor: OwnedFd,
     has_remounted: AtomicBool,
@@ -134,12 +88,10 @@ impl Listener {
         Listener { descriptor, has_remounted: AtomicBool::new(false) }
     }
 
-    /// From now on each exec or remount in this process and its descendants waits for whoever holds the result.
-    pub fn install(holds_connects: bool) -> nix::Result<Listener> {
-        if ABIS.is_empty() {
-            return Err(Errno::ENOSYS);
-        }
-        let mut steps = filter(holds_connects);
+    /// From now on each exec or remount in this thread and its descendants waits for whoever holds the result, and so do
+    /// the calls that `traps` names.
+    pub fn install(traps: Traps) -> nix::Result<Listener> {
+        let mut steps = filter::program(traps).ok_or(Errno::ENOSYS)?;
         let program = libc::sock_fprog { len: steps.len() as u16, filter: steps.as_mut_ptr() };
         // A filter would otherwise switch on a costly mitigation of speculation for the whole tree.
         let flags = libc::SECCOMP_FILTER_FLAG_NEW_LISTENER
@@ -188,22 +140,16 @@ impl Listener {
         Errno::result(result)?;
         let number = notice.data.nr as u32;
         let values = notice.data.args;
-        let is_its =
-            |abi: &&Abi| abi.arch == notice.data.arch && (abi.execs.contains(&number) || abi.connect == number);
-        let Some(&Abi { pointer_bytes, execs: [_, execveat], connect, .. }) = ABIS.iter().find(is_its) else {
+        let held = filter::identify(notice.data.arch, number).filter(|(call, _)| *call != Syscall::Remount);
+        let Some((call, pointer_bytes)) = held else {
             self.has_remounted.store(true, SeqCst);
             self.answer(notice.id, Response::Continue);
             return Err(Errno::EAGAIN);
         };
+        let words = values.map(|value| value & u64::MAX >> (64 - 8 * pointer_bytes));
         let (directory, rest) =
-            if number == execveat { (values[0] as RawFd, &values[1..]) } else { (libc::AT_FDCWD, &values[..]) };
-        let [path, argv, environment] = [0, 1, 2].map(|at| rest[at] & u64::MAX >> (64 - 8 * pointer_bytes));
-        let connect = (number == connect).then_some(Connect {
-            socket: values[0] as RawFd,
-            address: argv,
-            length: values[2] as u32 as usize,
-        });
-        let [path, argv, environment] = if connect.is_some() { [argv, argv, 0] } else { [path, argv, environment] };
+            if call == Syscall::ExecveAt { (values[0] as RawFd, &words[1..]) } else { (libc::AT_FDCWD, &words[..]) };
+        let [path, argv, environment] = [rest[0], rest[1], rest[2]];
         Ok(Notice {
             id: notice.id,
             pid: notice.pid,
@@ -212,7 +158,7 @@ impl Listener {
             path,
             argv,
             environment,
-            connect,
+            access: Access::of(call, words),
             number,
             arguments: values,
         })
@@ -234,12 +180,32 @@ impl Listener {
 
     /// Gives the held caller a copy of `file`, which its next exec closes, and says under which number.
     pub(super) fn add_descriptor(&self, notice: &Notice, file: BorrowedFd) -> nix::Result<RawFd> {
+        self.add(notice, file, 0, 0, true)
+    }
+
+    /// Puts `file` in the place of the held caller's descriptor `number`.
+    pub fn replace_descriptor(
+        &self,
+        notice: &Notice,
+        number: RawFd,
+        file: BorrowedFd,
+        closes_on_exec: bool,
+    ) -> nix::Result<()> {
+        self.add(notice, file, libc::SECCOMP_ADDFD_FLAG_SETFD as u32, number, closes_on_exec).map(drop)
+    }
+
+    /// Answers the held call with a new descriptor for `file`.
+    pub fn return_descriptor(&self, notice: &Notice, file: BorrowedFd, closes_on_exec: bool) -> nix::Result<()> {
+        self.add(notice, file, libc::SECCOMP_ADDFD_FLAG_SEND as u32, 0, closes_on_exec).map(drop)
+    }
+
+    fn add(&self, notice: &Notice, file: BorrowedFd, flags: u32, number: RawFd, closes: bool) -> nix::Result<RawFd> {
         let request = libc::seccomp_notif_addfd {
             id: notice.id,
-            flags: 0,
+            flags,
             srcfd: file.as_raw_fd() as u32,
-            newfd: 0,
-            newfd_flags: libc::O_CLOEXEC as u32,
+            newfd: number as u32,
+            newfd_flags: if closes { libc::O_CLOEXEC as u32 } else { 0 },
         };
         // SAFETY: the request reads one such structure.
         Errno::result(unsafe { libc::ioctl(self.descriptor.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_ADDFD, &request) })
@@ -331,4 +297,14 @@ pub fn place_of(path: &Path) -> Option<Place> {
         (found, result)
     };
     (result == 0 && found.stx_mask & wanted == wanted).then_some((found.stx_mnt_id, found.stx_ino))
+}
+
+/// The protocol of another process's socket, such as `TCP` or `UDPv6`. It needs no copy of the descriptor.
+pub fn protocol_of(pid: u32, socket: RawFd) -> Option<String> {
+    let path = CString::new(format!("/proc/{pid}/fd/{socket}")).ok()?;
+    let mut name = [0u8; 32];
+    // SAFETY: the call reads two C strings, and writes at most as many bytes as it is told to.
+    unsafe { libc::getxattr(path.as_ptr(), c"system.sockprotoname".as_ptr(), name.as_mut_ptr().cast(), name.len()) };
+    let name = std::ffi::CStr::from_bytes_until_nul(&name).ok()?.to_str().ok()?;
+    (!name.is_empty()).then(|| name.to_owned())
 }

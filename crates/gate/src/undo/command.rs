@@ -8,9 +8,9 @@ use shimgate_engine::Rulebook;
 use shimgate_undo::{Header, Owner, Running, Store, Workspace};
 
 use super::{host, record_settled};
-use crate::Gate;
 use crate::backend::Backend;
 use crate::process::{self, Process};
+use crate::{Gate, written};
 
 pub struct AgentCommand(Mutex<State>);
 
@@ -66,6 +66,12 @@ impl AgentCommand {
 
     pub(crate) fn first_call(&self) -> Option<Vec<String>> {
         self.state().first_call.clone()
+    }
+
+    /// The command as the model wrote it, without its credentials.
+    pub fn label(&self, gate: &Gate, book: &Rulebook) -> Option<String> {
+        let masked = written::masked(book, &self.first_call()?).ok()?;
+        Some(written::label(gate, book, &masked))
     }
 
     /// Whether anything has been written for it, so that its end has to be noted.

@@ -2,18 +2,15 @@
 
 use std::io;
 
-use shimgate_audit::Redactor;
 use shimgate_engine::path::is_within;
 use shimgate_engine::table::Damaged;
-use shimgate_engine::{
-    Action, Call, Decision, Entrance, Loss, Origin, Rulebook, Target, Threat, Victim, credentials, judge,
-};
+use shimgate_engine::{Action, Call, Decision, Entrance, Loss, Origin, Rulebook, Target, Threat, Victim};
 use shimgate_undo::{Cover, Header, Host, Owner, Rules, Running, SPARE_BYTES, Store, Survey, Workspace};
 
 use super::{AgentCommand, Belonging, Lineage, Provenance, record_settled};
 use crate::backend::Backend;
 use crate::event::CallBackup;
-use crate::{Gate, Machine, process, to_text, written};
+use crate::{Gate, process, to_text, written};
 
 pub(crate) struct Protector<'p> {
     pub gate: &'p Gate,
@@ -198,10 +195,7 @@ impl<'p> Protector<'p> {
 
     /// The command as it is listed, without its credentials.
     fn label(&self, argv: &[String]) -> Result<String, Damaged> {
-        let action = Action::Exec(argv);
-        let decision = judge(self.book, &Machine, Call::new(action, None, Entrance::Link))?;
-        let redactor = Redactor::new(argv, &credentials(self.book, action, &decision)?.secrets);
-        let masked = Vec::from_iter(argv.iter().map(|word| redactor.apply(word).into_owned()));
+        let masked = written::masked(self.book, argv)?;
         // A hook is shown the command before it is wrapped.
         if self.call.entrance == Entrance::Hook {
             return Ok(written::plain_label(self.book, &masked));

@@ -13,6 +13,8 @@ use shimgate_gate::process::{self, Process};
 use shimgate_gate::undo::AgentCommand;
 use shimgate_undo::Owner;
 
+use super::access::License;
+
 /// No process id is used again this soon, so a label that has just been checked still holds.
 const TRUSTED: Duration = Duration::from_secs(1);
 /// The labels of processes that have gone are dropped once there are this many more.
@@ -28,6 +30,8 @@ pub struct Label {
     pub command: Option<Arc<AgentCommand>>,
     /// That call, if it is one of adb's and the run has an adb gate.
     pub adb_call: Option<Arc<AdbCall>>,
+    /// It is there if the run holds each call to its rights.
+    pub license: Option<Arc<License>>,
 }
 
 /// Where a call that is being made stands in the tree.
@@ -36,6 +40,8 @@ pub struct Kin {
     /// The label of the process, or of the nearest above it that has one.
     pub caller: Label,
     pub is_own_label: bool,
+    /// The address of its first argument, which each exec changes.
+    pub arguments: usize,
 }
 
 impl Kin {
@@ -82,14 +88,26 @@ impl Family {
 
     /// An orphan with no label of its own is in doubt, and so counts as the agent.
     pub fn kin(&self, pid: u32) -> Kin {
-        let in_doubt = Label { standing: Standing::Agent, vouches: false, call: None, command: None, adb_call: None };
+        let in_doubt = Label {
+            standing: Standing::Agent,
+            vouches: false,
+            call: None,
+            command: None,
+            adb_call: None,
+            license: None,
+        };
         let Some(status) = process::status(pid) else {
-            return Kin { process: None, caller: in_doubt, is_own_label: false };
+            return Kin { process: None, caller: in_doubt, is_own_label: false, arguments: 0 };
         };
         let own = self.label_of(status.process);
         let is_own_label = own.is_some();
         let caller = own.or_else(|| self.inherited(status.parent)).unwrap_or(in_doubt);
-        Kin { process: Some(status.process), caller, is_own_label }
+        Kin { process: Some(status.process), caller, is_own_label, arguments: status.arguments }
+    }
+
+    /// Whether `pid` is known to be a process, and not one of its later threads.
+    pub fn has_label(&self, pid: u32) -> bool {
+        self.labels().by_pid.get(&pid).is_some_and(|labelled| labelled.checked.elapsed() < TRUSTED)
     }
 
     fn label_of(&self, process: Process) -> Option<Label> {

@@ -1,5 +1,6 @@
 //! On Linux, seccomp's user notification supervises and Landlock confines.
 
+mod access;
 mod confine;
 mod endings;
 mod exec;
@@ -23,6 +24,7 @@ use shimgate_gate::Admitted;
 use shimgate_gate::limited::Limits;
 use shimgate_gate::sys::seccomp;
 
+pub use self::access::read_untrusted;
 use self::confine::Confinement;
 use crate::{Confined, Run, Sandbox};
 

@@ -7,7 +7,7 @@ use anyhow::{Result, bail, ensure};
 use nix::errno::Errno;
 use nix::sys::wait::waitpid;
 use nix::unistd::ForkResult;
-use shimgate_gate::sys::seccomp::Listener;
+use shimgate_gate::sys::seccomp::{Listener, Traps};
 use shimgate_gate::{process, sys};
 
 use super::target::Memory;
@@ -24,7 +24,7 @@ pub fn probe() -> Result<()> {
     let (mut ours, mut theirs) = UnixStream::pair()?;
     let ForkResult::Parent { child } = sys::fork()? else {
         drop(ours);
-        let error = Listener::install(false).err().map_or(0, |error| error as u8);
+        let error = Listener::install(Traps::default()).err().map_or(0, |error| error as u8);
         // The child stays until the parent has tried to read its memory.
         let _ = theirs.write_all(&[error]).and_then(|()| theirs.read(&mut [0]));
         std::process::exit(0)

@@ -16,6 +16,7 @@ use shimgate_gate::sys::seccomp::{Listener, Notice};
 use shimgate_gate::undo::AgentCommand;
 use shimgate_gate::{Gate, Stop, process};
 
+use super::access::Reach;
 use super::endings::Endings;
 use super::exec::Exec;
 use super::family::Family;
@@ -75,6 +76,8 @@ pub struct Supervisor {
     pub family: Family,
     pub endings: Endings,
     pub results: Results,
+    /// It is there if the run has a [`crate::Guard`].
+    pub reach: Option<Reach>,
     /// What the launched program counts as, until it turns out to be an agent.
     pub launched: OnceLock<Arc<AgentCommand>>,
     referral: Mutex<Option<Referral>>,
@@ -85,13 +88,14 @@ pub(super) fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 impl Supervisor {
-    pub fn start(listener: Listener, run: Run, agent: u32) -> io::Result<&'static Supervisor> {
+    pub fn start(listener: Listener, mut run: Run, agent: u32) -> io::Result<&'static Supervisor> {
         shimgate_gate::sys::share_heap();
         listener.wake_on_callers_processor();
         let supervisor = Box::leak(Box::new(Supervisor {
             listener,
             in_force: Mutex::default(),
             queue: Mutex::default(),
+            reach: run.guard.take().map(Reach::new),
             run,
             agent,
             has_started: AtomicBool::default(),

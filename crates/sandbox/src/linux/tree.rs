@@ -23,7 +23,7 @@ use nix::sys::signal::{SigSet, SigmaskHow, Signal, kill};
 use nix::sys::wait::WaitPidFlag;
 use nix::unistd::{self, ForkResult, Pid};
 use shimgate_gate::limited::Limits;
-use shimgate_gate::sys::seccomp::Listener;
+use shimgate_gate::sys::seccomp::{Listener, Traps};
 use shimgate_gate::{Admitted, Stop, sys};
 
 use super::confine::Confinement;
@@ -77,7 +77,7 @@ pub fn start(admitted: Admitted, limits: Limits, run: Run, confinement: Option<C
     let ForkResult::Parent { child: agent } = sys::fork()? else {
         drop(from_agent);
         drop(to_front);
-        come_under(confinement, run.adb_gate.is_some(), to_supervisor)?;
+        come_under(confinement, traps(&run), to_supervisor)?;
         signals.restore()?;
         match admitted.start(&gate, limits)? {}
     };
@@ -94,13 +94,38 @@ pub fn start(admitted: Admitted, limits: Limits, run: Run, confinement: Option<C
     match reap(agent, &to_front, supervisor)? {}
 }
 
+fn traps(run: &Run) -> Traps {
+    let guard = run.guard.as_ref();
+    Traps {
+        connects: run.adb_gate.is_some() || guard.is_some(),
+        datagrams: guard.is_some_and(|guard| guard.confines_network),
+        opens: guard.is_some_and(|guard| guard.secrets.is_some()),
+        closes_detours: guard.is_some(),
+    }
+}
+
 /// Makes this process the top of the supervised tree.
-fn come_under(confinement: Option<Confinement>, holds_connects: bool, supervisor: UnixStream) -> Result<(), Stop> {
+fn come_under(confinement: Option<Confinement>, traps: Traps, supervisor: UnixStream) -> Result<(), Stop> {
     if let Some(confinement) = confinement {
         confinement.enter().map_err(Stop::failure)?;
     }
-    let sent = Listener::install(holds_connects).and_then(|listener| listener.send_over(supervisor.as_fd()));
+    let sent = if traps.datagrams {
+        install_and_send_from_thread(traps, &supervisor)
+    } else {
+        Listener::install(traps).and_then(|listener| listener.send_over(supervisor.as_fd()))
+    };
     sent.map_err(|error| Stop::failure(format!("cannot start supervising: {}", error.desc())))
+}
+
+/// The filter would hold the very `sendmsg` that hands its listener over. A thread that was there before is not under it.
+fn install_and_send_from_thread(traps: Traps, supervisor: &UnixStream) -> nix::Result<()> {
+    let (sender, receiver) = std::sync::mpsc::channel::<Listener>();
+    std::thread::scope(|scope| {
+        let send = move || receiver.recv().map_or(Ok(()), |listener| listener.send_over(supervisor.as_fd()));
+        let thread = std::thread::Builder::new().spawn_scoped(scope, send).map_err(|_| Errno::EAGAIN)?;
+        let installed = Listener::install(traps).map(move |listener| drop(sender.send(listener)));
+        installed.and(thread.join().unwrap_or(Err(Errno::EIO)))
+    })
 }
 
 /// Lets go of the terminal, the directory and every descriptor but `kept`, so that nobody waits for the supervisor.

@@ -58,7 +58,7 @@ pub fn credentials(book: &Rulebook, input: Action, decision: &Decision) -> Resul
     let size = match input {
         Action::Exec(argv) | Action::Unreadable(argv, _) => argv.iter().map(|word| word.len() + 1).sum(),
         Action::Shell(text) | Action::Unsplit(text, _) => text.len(),
-        Action::File(..) | Action::Tool(_) => 0,
+        Action::File(..) | Action::Tool(_) | Action::Connect(_) => 0,
     };
     let budget = limits::NESTING * size;
     let mut reader = Reader { book, found: Credentials::default(), budget, guess_budget: GUESS_FACTOR * size };
@@ -67,7 +67,7 @@ pub fn credentials(book: &Rulebook, input: Action, decision: &Decision) -> Resul
             reader.simple_command(&Vec::from_iter(argv.iter().map(Word::literal)), context)
         }
         Action::Shell(text) | Action::Unsplit(text, _) => reader.script(text, context),
-        Action::File(..) | Action::Tool(_) => {}
+        Action::File(..) | Action::Tool(_) | Action::Connect(_) => {}
     }
     reader.found.secrets.extend_from_slice(&decision.secret_values);
     book.intact()?;

@@ -6,6 +6,7 @@ use super::Step;
 use crate::analysis::network::Reach;
 use crate::analysis::paths;
 use crate::analysis::scope::Source;
+use crate::analysis::transport::is_credential_helper;
 use crate::catalog::{DeclaredEffect, Placed};
 use crate::model::{Access, Effect, Explanation, Finding, Marks, Target, Word};
 use crate::path::is_within;
@@ -36,6 +37,7 @@ impl Step<'_, '_> {
             }
             self.scope.source = Some(Rc::new(Source::Declared { argument, explanation, marks }));
             match effect {
+                DeclaredEffect::Plain(Effect::ReadSecret) if is_credential_helper(self.analysis, self.parsed) => {}
                 DeclaredEffect::Plain(effect) => self.plain(effect),
                 DeclaredEffect::Placed(placed) => match placed {
                     Placed::WriteState => self.plain(Write),

@@ -58,7 +58,7 @@ impl Confinement {
         writable.extend(new_temp.as_deref().map(to_path));
         capabilities.writable.extend(new_temp.clone());
 
-        let ruleset = ruleset(&writable, &paths(&capabilities.unreadable))?;
+        let ruleset = ruleset(&writable, &paths(&capabilities.unreadable), paths(&capabilities.readable))?;
         let confinement = Confinement { ruleset, masks: capabilities.masked.clone() };
         Ok((confinement, Confined { capabilities, new_temp, caveats }))
     }
@@ -132,11 +132,12 @@ fn is_side_file(path: &Path, hole: &Path) -> bool {
     to_text(path).starts_with(&format!("{}.", to_text(hole))) && hole.is_file()
 }
 
-fn ruleset(writable: &[PathBuf], unreadable: &[PathBuf]) -> Result<RulesetCreated> {
+fn ruleset(writable: &[PathBuf], unreadable: &[PathBuf], mut readable: Vec<PathBuf>) -> Result<RulesetCreated> {
     let writes = AccessFs::from_write(ABI::V3);
     let mut reads = BitFlags::<AccessFs>::EMPTY;
-    let mut readable = Vec::new();
-    if !unreadable.is_empty() {
+    if unreadable.is_empty() {
+        readable.clear();
+    } else {
         reads |= AccessFs::ReadFile;
         carve(Path::new("/"), unreadable, &mut readable);
     }

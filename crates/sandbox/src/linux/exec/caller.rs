@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use nix::sys::signal::Signal;
 use shimgate_audit::Receipt;
+use shimgate_engine::policy::rights::AdmittedCall;
 use shimgate_engine::policy::{Standing, Started, hook};
 use shimgate_engine::{Action, Decision, Origin, World};
 use shimgate_gate::approval::{Ask, Referral};
@@ -27,6 +28,8 @@ pub struct Admitted {
     pub runs_file: bool,
     pub vouches: bool,
     pub adb_call: Option<Arc<AdbCall>>,
+    /// It is kept only where rights follow from it.
+    pub decision: Option<Decision>,
 }
 
 pub struct Held<'h> {
@@ -78,15 +81,15 @@ impl Held<'_> {
             supervisor.endings.watch(process, &command, || Backend::of(&gate.settings));
         }
         let admitted = admitted?;
+        let real = attempt.real.and_then(|real| real.as_ref().ok()).map_or("", |real| &real.path);
         if let Some(process) = kin.process
             && is_new
             && is_models
             && (book.programs().is_shell(&argv[0]) || supervisor.results.has_room_for_program())
         {
-            let real =
-                attempt.real.and_then(|real| real.as_ref().ok()).map(|real| real.path.clone()).unwrap_or_default();
             let run = Some(supervisor.run.id.clone());
-            let result = CallResult { call: admitted.receipt.seq(), real: Text(real), run, ..CallResult::default() };
+            let result =
+                CallResult { call: admitted.receipt.seq(), real: Text(real.into()), run, ..CallResult::default() };
             supervisor.results.expect(process, result, Backend::of(&gate.settings));
         }
         let started = Started { argv, origin, runs_file: admitted.runs_file, replaces_caller: kin.is_own_label };
@@ -98,7 +101,19 @@ impl Held<'_> {
         if let Some(process) = kin.process {
             let call = Some(admitted.receipt.seq());
             let adb_call = admitted.adb_call.clone();
-            supervisor.family.label(process, Label { standing, vouches, call, command: Some(command), adb_call });
+            let license = supervisor.reach.as_ref().zip(admitted.decision.as_ref()).map(|(reach, decision)| {
+                let call = AdmittedCall {
+                    argv,
+                    cwd: self.target.cwd(),
+                    real,
+                    decision,
+                    is_approved: admitted.approval.is_some(),
+                    is_agent: !matches!(standing, Standing::Within(_)) && !book.programs().is_shell(&argv[0]),
+                };
+                reach.license(book, self.target, call, &kin, is_new)
+            });
+            let command = Some(command);
+            supervisor.family.label(process, Label { standing, vouches, call, command, adb_call, license });
         }
         Ok(admitted)
     }
@@ -112,14 +127,15 @@ impl Held<'_> {
                 (Action::Exec(argv), Some(_)) => AdbCall::of(argv, &verdict, Some(receipt.seq()), &book.policy.digest),
                 _ => None,
             };
-            let Decision { rewritten, runs_file, vouches, .. } = verdict.decision;
+            let mut decision = verdict.decision;
             Ok(Admitted {
                 receipt,
-                rewritten,
+                rewritten: decision.rewritten.take(),
                 approval: verdict.approval,
-                runs_file,
-                vouches,
+                runs_file: decision.runs_file,
+                vouches: decision.vouches,
                 adb_call: adb_call.map(Arc::new),
+                decision: supervisor.reach.is_some().then_some(decision),
             })
         });
         admitted.inspect_err(|stop| self.explain(stop))

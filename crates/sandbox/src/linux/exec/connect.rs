@@ -1,37 +1,50 @@
-//! A held `connect`, in a run whose adb clients are steered to an adb gate.
+//! A held call that is no exec. A `connect` may be steered to an adb gate, and a guard has the last word on all of them.
+
+use std::os::fd::RawFd;
 
 use nix::errno::Errno;
 use shimgate_adb::{Address, Client, Direction, Steering};
 use shimgate_engine::policy::Standing;
 use shimgate_engine::{Action, Call, Entrance, Obstacle, Origin, World};
-use shimgate_gate::sys::seccomp::{self, Connect, Response};
+use shimgate_gate::sys::seccomp::{self, Access, Response, Span};
 use shimgate_gate::undo::{Belonging, Provenance};
 use shimgate_gate::{Attempt, process};
 
 use super::Exec;
 use super::caller::Held;
+use crate::linux::access::{Context, HeldAccess, address_at};
 use crate::linux::target::Target;
 
-/// This is the size of the largest kind of address.
-const MOST_ADDRESS_BYTES: usize = 128;
-
 impl Exec<'_> {
-    pub(super) fn steer(&self, target: &Target, connect: Connect) -> Response {
+    pub(super) fn decide_access(&self, target: &Target, access: Access) {
+        let Exec { supervisor, gate, book, backend, .. } = *self;
+        let guarded = supervisor.reach.as_ref().map_or(Some(Response::Continue), |reach| {
+            let context = Context { supervisor, reach, gate, book, backend };
+            HeldAccess { context, target, notice: &self.notice }.decide(access)
+        });
+        match (guarded, access) {
+            (Some(Response::Continue), Access::Connect { socket, to }) => self.respond(self.steer(target, socket, to)),
+            (Some(response), _) => self.respond(response),
+            (None, _) => {}
+        }
+    }
+
+    fn steer(&self, target: &Target, socket: RawFd, to: Span) -> Response {
         let Some(steering) = &self.supervisor.run.adb_gate else { return Response::Continue };
-        let bytes = target.memory.bytes(connect.address, connect.length.min(MOST_ADDRESS_BYTES));
+        let bytes = address_at(target, to);
         let Some(address) = bytes.ok().and_then(|bytes| Address::from_bytes(&bytes)) else { return Response::Continue };
         // In an agent's own sandbox, loopback is another one.
         let is_ours = || address.port().is_none() || target.link("ns/net") == Target::own_link("ns/net");
         match steering.direction(target.pid, &address) {
-            Direction::ToServer if is_ours() => self.hand_to_gate(steering, target, connect, &address),
+            Direction::ToServer if is_ours() => self.hand_to_gate(steering, target, socket, &address),
             Direction::ToDevice if is_ours() => self.refuse_direct(target, &address),
             _ => Response::Continue,
         }
     }
 
-    fn hand_to_gate(&self, steering: &Steering, target: &Target, connect: Connect, address: &Address) -> Response {
+    fn hand_to_gate(&self, steering: &Steering, target: &Target, socket: RawFd, address: &Address) -> Response {
         let leader = target.leader();
-        let socket = match seccomp::descriptor_of(leader, connect.socket) {
+        let socket = match seccomp::descriptor_of(leader, socket) {
             Ok(socket) if self.supervisor.listener.is_waiting(&self.notice) => socket,
             Ok(_) => return Response::Fail(Errno::EINTR),
             Err(error) => return Response::Fail(error),

@@ -40,7 +40,12 @@ impl Exec<'_> {
         if !untold.is_empty() {
             let _ = tell::by_reopening(target, shown.descriptor, &untold);
         }
-        Ok(admitted?.receipt)
+        let admitted = admitted?;
+        if let (Subject::Tool(_), Some(reach), Some(decision)) = (&shown.subject, &supervisor.reach, &admitted.decision)
+        {
+            reach.note_tool_use(decision);
+        }
+        Ok(admitted.receipt)
     }
 
     /// The tool has run, so there is nothing to deny. The next checkpoint makes up for a failure.

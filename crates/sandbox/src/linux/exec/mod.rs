@@ -1,7 +1,8 @@
 //! One held exec, from the kernel's notice to the answer.
 //!
 //! A notice is a link's or a [`hook`]'s [`question`], an exec that has an [`earlier`] answer, or one that is new and needs a
-//! [`permit`]. A process that cannot be read is dealt with [`afterwards`]. With an adb gate, a [`connect`] is held too.
+//! [`permit`]. A process that cannot be read is dealt with [`afterwards`]. With an adb gate or a guard, a [`connect`] is held
+//! too.
 
 mod afterwards;
 mod caller;
@@ -43,8 +44,8 @@ impl<'e> Exec<'e> {
     ) {
         let exec = Exec { supervisor, gate, book, backend, notice, untold: RefCell::default() };
         let target = Target::new(&supervisor.listener, notice.pid, Some(notice));
-        if let Some(connect) = notice.connect {
-            return exec.respond(exec.steer(&target, connect));
+        if let Some(access) = notice.access {
+            return exec.decide_access(&target, access);
         }
         match target.memory.strings(notice.argv) {
             Ok(words) if notice.directory == handover::DESCRIPTOR => {

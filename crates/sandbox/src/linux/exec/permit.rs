@@ -3,8 +3,9 @@
 use std::sync::atomic::Ordering::SeqCst;
 
 use shimgate_audit::Receipt;
-use shimgate_engine::policy::{Identity, Parent, Program};
-use shimgate_engine::{Action, Call, Entrance};
+use shimgate_engine::policy::rights::AdmittedCall;
+use shimgate_engine::policy::{Identity, Parent, Program, is_plain_tool};
+use shimgate_engine::{Action, Call, Entrance, judge};
 use shimgate_gate::backend::Backend;
 use shimgate_gate::event::{Event, Helper};
 use shimgate_gate::undo::{self, Provenance};
@@ -45,7 +46,7 @@ impl Exec<'_> {
     fn was_admitted(&self, target: &Target, program: &Program, argv: &[String], key: Key) -> bool {
         let is_agent = !self.supervisor.has_started.swap(true, SeqCst);
         let admission = if is_agent {
-            self.begin_run(target, argv);
+            self.begin_run(target, program, argv);
             Admission { receipt: Receipt::relayed(0), program: program.named.clone(), is_due: false, approval: None }
         } else if let Some(admission) = self.of_link(target, argv) {
             admission
@@ -56,7 +57,7 @@ impl Exec<'_> {
         true
     }
 
-    fn begin_run(&self, target: &Target, argv: &[String]) {
+    fn begin_run(&self, target: &Target, program: &Program, argv: &[String]) {
         let Exec { supervisor, gate, book, backend, .. } = *self;
         let kin = supervisor.family.kin(target.pid);
         let Some(process) = kin.process else { return };
@@ -70,9 +71,16 @@ impl Exec<'_> {
         let _ = supervisor.launched.set(command.clone());
         let standing = supervisor.run.origins.of_launched(book.programs(), argv);
         let adb_call = supervisor.run.adb_call.clone();
-        supervisor
-            .family
-            .label(process, Label { standing, vouches: false, call: None, command: Some(command), adb_call });
+        let license = supervisor.reach.as_ref().and_then(|reach| {
+            let decision = &judge(book, target, call).ok()?;
+            let is_agent = !is_plain_tool(book, &argv[0]);
+            // The operator has chosen it, wherever its file is.
+            let call =
+                AdmittedCall { argv, cwd: target.cwd(), real: &program.real, decision, is_approved: true, is_agent };
+            Some(reach.license(book, target, call, &kin, true))
+        });
+        let command = Some(command);
+        supervisor.family.label(process, Label { standing, vouches: false, call: None, command, adb_call, license });
     }
 
     fn admit_command(&self, caller: &Held, program: &Program, argv: &[String], key: Key) -> Result<(), Stop> {

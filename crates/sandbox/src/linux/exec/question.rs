@@ -55,6 +55,7 @@ impl Exec<'_> {
                 approval: None,
                 runs_file: true,
                 adb_call: None,
+                decision: None,
             }),
             _ => {
                 let call = Call::new(Action::Exec(argv), target.cwd(), Entrance::Link);

@@ -1,10 +1,10 @@
-//! The strings of an exec, read out of the process that is making it.
+//! The arguments of a held call, read out of the process that is making it.
 
 use std::cell::RefCell;
-use std::io::IoSliceMut;
+use std::io::{IoSlice, IoSliceMut};
 
 use nix::errno::Errno;
-use nix::sys::uio::{RemoteIoVec, process_vm_readv};
+use nix::sys::uio::{RemoteIoVec, process_vm_readv, process_vm_writev};
 use nix::unistd::Pid;
 use shimgate_engine::text;
 use shimgate_gate::sys::seccomp::Notice;
@@ -32,7 +32,7 @@ impl Memory {
         let pointer_bytes = notice.map_or(size_of::<usize>(), |notice| notice.pointer_bytes);
         let memory = Memory { pid: Pid::from_raw(pid as i32), pointer_bytes, pieces: RefCell::default() };
         // Both are always needed, and one call is cheaper than two. Whatever fails here is tried again when it is used.
-        if let Some(notice) = notice {
+        if let Some(notice) = notice.filter(|notice| notice.access.is_none()) {
             let mut starts = [notice.argv, notice.path].map(|at| at as usize / PIECE * PIECE).to_vec();
             starts.dedup();
             let _ = memory.fetch(&starts);
@@ -84,6 +84,29 @@ impl Memory {
             bytes.len() == length
         })?;
         Ok(bytes)
+    }
+
+    /// A number of `width` bytes.
+    pub fn number(&self, address: u64, width: usize) -> nix::Result<u64> {
+        let mut bytes = [0; 8];
+        bytes[..width].copy_from_slice(&self.bytes(address, width)?);
+        Ok(u64::from_le_bytes(bytes))
+    }
+
+    /// The pointer, or the size, that is word `index` of the structure at `address`.
+    pub fn word(&self, address: u64, index: usize) -> nix::Result<u64> {
+        self.number(self.offset(address, index), self.pointer_bytes)
+    }
+
+    /// Where that word is.
+    pub fn offset(&self, address: u64, index: usize) -> u64 {
+        address.wrapping_add((index * self.pointer_bytes) as u64)
+    }
+
+    pub fn write(&self, address: u64, bytes: &[u8]) -> nix::Result<()> {
+        let to = RemoteIoVec { base: address as usize, len: bytes.len() };
+        let written = process_vm_writev(self.pid, &[IoSlice::new(bytes)], &[to])?;
+        if written == bytes.len() { Ok(()) } else { Err(Errno::EFAULT) }
     }
 
     pub fn string(&self, address: u64) -> nix::Result<String> {

@@ -4,19 +4,15 @@ mod memory;
 mod program;
 pub mod tell;
 
-use std::borrow::Cow;
-use std::cell::{OnceCell, RefCell};
-use std::fs;
-use std::io::IoSlice;
-use std::sync::LazyLock;
-
-use nix::sys::uio::{RemoteIoVec, process_vm_writev};
-use nix::unistd::Pid;
 use shimgate_engine::path::is_within;
 use shimgate_engine::policy::Parent;
 use shimgate_engine::{Entry, World, text};
 use shimgate_gate::sys::seccomp::{self, Listener, Notice, Place};
 use shimgate_gate::{Machine, process, to_path, to_text};
+use std::borrow::Cow;
+use std::cell::{OnceCell, RefCell};
+use std::fs;
+use std::sync::LazyLock;
 
 pub use self::memory::Memory;
 
@@ -71,8 +67,8 @@ impl Target {
             return false;
         }
         let padded = [new.as_bytes(), &vec![b' '; lengths[at] - new.len()]].concat();
-        let to = RemoteIoVec { base: status.arguments + lengths[..at].iter().sum::<usize>() + at, len: padded.len() };
-        process_vm_writev(Pid::from_raw(self.pid as i32), &[IoSlice::new(&padded)], &[to]) == Ok(padded.len())
+        let address = status.arguments + lengths[..at].iter().sum::<usize>() + at;
+        self.memory.write(address as u64, &padded).is_ok()
     }
 
     /// A file of `/proc` that holds strings, such as `cmdline`.

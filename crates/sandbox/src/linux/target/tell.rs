@@ -26,6 +26,13 @@ pub fn through_copy(target: &Target, descriptor: RawFd, text: &str) -> bool {
     }
 }
 
+/// Writes to the caller's standard error by whichever way is open. A full pipe may keep it waiting.
+pub fn by_any_means(target: &Target, text: &str) {
+    if !through_copy(target, STANDARD_ERROR, text) {
+        let _ = by_reopening(target, STANDARD_ERROR, text);
+    }
+}
+
 /// Whether what is written by [`by_reopening`] stays. The caller's next write to a file goes to its own old offset.
 pub fn can_reopen(target: &Target, descriptor: RawFd) -> bool {
     let appends = || {
