@@ -1,7 +1,4 @@
-//! Gives the shim its build id, and links it statically where that is possible.
-
-#[path = "crates/control/build_id.rs"]
-mod build_id;
+//! Links the shim statically where that is possible.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -9,7 +6,7 @@ use std::{env, fs, io};
 
 fn main() -> io::Result<()> {
     let out = PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets OUT_DIR"));
-    build_id::write(Path::new("."), &out)?;
+    println!("cargo::rerun-if-changed=shim/hot.ld");
     link_shim_statically(&out)
 }
 

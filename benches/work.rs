@@ -33,9 +33,13 @@ fn write_project(bench: &Bench) {
 fn main() {
     let bench = Bench::new();
     write_project(&bench);
-    let mut sessions = [None, Some("--no-supervise"), Some("--supervise")].map(|level| Session::start(&bench, level));
+    let levels = [None, Some("--no-supervise"), Some("--supervise"), Some("--confine-network --confine-secrets")];
+    let mut sessions = levels.map(|level| Session::start(&bench, level));
     println!("Wall time: medians of interleaved rounds, with the ratios' 95% intervals\n");
-    println!("| Work | Rounds | No gate | PATH | Supervised | Supervised, against PATH |\n|---|---|---|---|---|---|");
+    println!(
+        "| Work | Rounds | No gate | PATH | Supervised | Network and secrets confined | Supervised, against PATH |"
+    );
+    println!("|---|---|---|---|---|---|---|");
     for (name, script, count) in [
         ("200 execs of `/usr/bin/true`", "../../launch -n /usr/bin/true", 201),
         ("64 such loops at once", "for n in $(seq 64); do ../../launch -n /usr/bin/true & done; wait", 9),
@@ -43,8 +47,9 @@ fn main() {
         ("`make -j4` of a quarter of the files", "rm s1?.o && make -j4", 201),
     ] {
         let times = turns(&mut sessions, count, |session| session.time(script));
-        let [bare, path, supervised] = &times[..] else { unreachable!() };
-        let ratios = [(path, bare), (supervised, bare), (supervised, path)].map(|(own, base)| with_interval(own, base));
+        let [bare, path, supervised, confined] = &times[..] else { unreachable!() };
+        let ratios = [(path, bare), (supervised, bare), (confined, bare), (supervised, path)]
+            .map(|(own, base)| with_interval(own, base));
         println!("| {name} | {count} | {:.2} s | {} |", median(bare.iter().copied()), ratios.join(" | "));
     }
 

@@ -15,7 +15,9 @@ use shimgate_compile::examples::sample_setting;
 use shimgate_compile::{Adapter, Builtin, Compiled, LayerFile, Sample, Setting, Source, compile};
 use shimgate_control::hooks::payload::{Intent, Payload};
 use shimgate_engine::table::Table;
-use shimgate_engine::{Action, Call, Decision, Entrance, Layer, Level, Rulebook, Statement, judge, submitted, text};
+use shimgate_engine::{
+    Action, Build, Call, Decision, Entrance, Layer, Level, Rulebook, Statement, judge, submitted, text,
+};
 use shimgate_gate::handover::Subject;
 use shimgate_gate::{Gate, Settings, layout, snapshot};
 
@@ -128,13 +130,13 @@ fn snapshot(bytes: &[u8]) {
     if let Some(decision) = book.ok().and_then(|book| decide_by(&book, line, Entrance::Link)) {
         assert_eq!(decision.reasons, decide(&PLAIN, line).reasons);
     }
-    let (start, end) = snapshot::encode(1, 1, &Settings::default(), Table(&PLAIN.table), Table(&PLAIN.table));
-    let whole = [&start, end].concat();
+    let build = Build { id: 1, catalog: Table(&BUILTIN.table) };
+    let whole = snapshot::encode(build, 1, &Settings::default(), Table(&PLAIN.table));
     let file = edited(&whole, bytes);
     std::fs::write(SCRATCH.join(layout::SNAPSHOT), &file).unwrap();
     // Its time is only a short cut to the checksum.
     assert_eq!(
-        Gate::open(&SCRATCH, 1).is_ok(),
+        Gate::open(&SCRATCH, build).is_ok(),
         file.len() == whole.len() && file[..16] == whole[..16] && file[24..] == whole[24..]
     );
 }

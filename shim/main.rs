@@ -11,8 +11,6 @@ use shimgate_engine::{Entrance, text};
 use shimgate_gate::limited::Limits;
 use shimgate_gate::{Launch, Machine, Stop, ThisProcess, Variables, find_real};
 
-const BUILD: u64 = include!(concat!(env!("OUT_DIR"), "/build"));
-
 shimgate_gate::c_main!(run);
 #[cfg(static_shim)]
 shimgate_gate::skip_origin_lookup!();

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use shimgate_builtin::BUILD;
 use shimgate_engine::{limits, text};
 use shimgate_gate::{Gate, Stop, layout, snapshot, sys, to_path, to_text};
 
@@ -13,7 +14,7 @@ pub fn open(argv: &[String]) -> Result<(Gate, String), Stop> {
         return Ok(found);
     }
     let (dir, tool) = by_own_file(called, argv)?;
-    let gate = Gate::open(&dir, crate::BUILD).map_err(|error| explain(&dir, &tool, error))?;
+    let gate = Gate::open(&dir, BUILD).map_err(|error| explain(&dir, &tool, error))?;
     Ok((gate, tool))
 }
 
@@ -23,7 +24,7 @@ fn by_own_link(called: &Path) -> Option<(Gate, String)> {
     if called.read_link().ok()? != Path::new("..").join(layout::SHIM) {
         return None;
     }
-    let gate = Gate::open(dir, crate::BUILD).ok()?;
+    let gate = Gate::open(dir, BUILD).ok()?;
     (gate.settings.dir == to_text(dir)).then_some((gate, to_text(called.file_name()?)))
 }
 
@@ -42,7 +43,7 @@ fn by_own_file(called: Option<PathBuf>, argv: &[String]) -> Result<(PathBuf, Str
         None => Err(Stop::failure(format!(
             "gate-shim {} (build {:016x}) only works through a link in a gate; see `gatectl run` and `gatectl init`",
             env!("CARGO_PKG_VERSION"),
-            crate::BUILD
+            BUILD.id
         ))),
     }
 }

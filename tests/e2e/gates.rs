@@ -174,3 +174,23 @@ fn sync_mends_what_differs_and_leaves_the_rest() {
     sandbox.gatectl("sync").run().ok();
     assert!(std::fs::read(&snapshot).unwrap()[24..] == whole[24..]);
 }
+
+#[test]
+fn gates_share_one_shim_until_a_confined_run_could_write_to_it() {
+    use std::os::unix::fs::MetadataExt;
+    let sandbox = Sandbox::new();
+    let inode = |dir: &str| std::fs::metadata(sandbox.fill(&format!("{dir}/gate-shim"))).unwrap().ino();
+    for dir in ["{HOME}/first", "{HOME}/second", "{TMP}/third"] {
+        sandbox.gatectl(&format!("init {dir} --tools cat")).run().ok();
+        assert_eq!(inode(dir), inode("{HOME}/first"));
+    }
+    assert!(sandbox.home.join("second/snapshot").metadata().unwrap().len() < 16 << 10);
+    sandbox.expect("", "deny cp README.md {TMP}/third/gate-shim\nrun cp README.md {TMP}/gate-shim");
+
+    sandbox.gatectl("run -q --confine -- true").run().ok();
+    assert!(inode("{TMP}/third") != inode("{HOME}/first") && inode("{HOME}/second") == inode("{HOME}/first"));
+    std::fs::remove_dir_all(sandbox.home.join("first")).unwrap();
+    for dir in ["{HOME}/second", "{TMP}/third"] {
+        sandbox.command(sandbox.fill(&format!("{dir}/bin/cat"))).arg("README.md").run().ok();
+    }
+}

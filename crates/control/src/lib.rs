@@ -17,13 +17,7 @@ pub mod submit;
 pub mod summary;
 pub mod undo;
 
-use shimgate_engine::table::Table;
-
-/// The catalog, the presets and the other built-in data.
-pub const BUILTIN: Table = Table(include_bytes!(concat!(env!("OUT_DIR"), "/builtin")));
-
-/// The id of the shim whose snapshots this build writes and reads.
-pub const BUILD: u64 = include!(concat!(env!("OUT_DIR"), "/build"));
+pub use shimgate_builtin::{BUILD, BUILTIN};
 
 /// An error in what the caller gave, which a front end may want to tell from a failure.
 #[derive(Debug, thiserror::Error)]

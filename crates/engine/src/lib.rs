@@ -33,7 +33,7 @@ pub use policy::floor::{CANARY, CANARY_ADDRESS, is_operator_verb};
 pub use policy::judge::judge;
 pub use policy::parts::Part;
 pub use policy::rules;
-pub use rulebook::Rulebook;
+pub use rulebook::{Build, Rulebook};
 pub use syntax::command_string as submitted;
 pub use syntax::git::{self, Repository, git_settings, is_tracked};
 pub use syntax::shell::{last_argument_of, split};

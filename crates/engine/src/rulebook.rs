@@ -13,6 +13,13 @@ use crate::policy::{
 };
 use crate::table::{Damaged, Table};
 
+/// One build of shimgate. A policy is only read by the build that has compiled it.
+#[derive(Clone, Copy)]
+pub struct Build {
+    pub id: u64,
+    pub catalog: Table<'static>,
+}
+
 pub struct Rulebook<'a> {
     pub policy: Policy,
     /// The policy's table: its rules, hosts and the tools that it defines.

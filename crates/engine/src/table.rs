@@ -15,7 +15,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use xxhash_rust::xxh3::{Xxh3, xxh3_64, xxh3_64_with_seed};
+use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 const POINTER: usize = 16;
 const SLOT: usize = 8 + POINTER;
@@ -28,13 +28,6 @@ pub struct Damaged;
 /// A fast hash for checksums and names. It is no defence against a forger.
 pub fn checksum(bytes: &[u8]) -> u64 {
     xxh3_64(bytes)
-}
-
-/// The [`checksum`] of `parts`, one after another.
-pub fn checksum_of_parts(parts: &[&[u8]]) -> u64 {
-    let mut hasher = Xxh3::new();
-    parts.iter().for_each(|part| hasher.update(part));
-    hasher.digest()
 }
 
 #[derive(Clone, Copy)]

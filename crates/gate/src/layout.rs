@@ -2,7 +2,7 @@
 
 /// One link for each tool, to `../gate-shim`.
 pub const BIN: &str = "bin";
-/// The gate's own copy, so that an upgrade breaks no running agent.
+/// A copy of the shim, with the catalog in it, so that an upgrade breaks no running agent. Gates share one by hard links.
 pub const SHIM: &str = "gate-shim";
 pub const SNAPSHOT: &str = "snapshot";
 

@@ -1,31 +1,32 @@
-//! A gate's compiled state in one file: its settings, its policy and the catalog.
+//! A gate's compiled state in one file: its settings and its policy.
 //!
 //! ```text
-//! "shimgate"  build:u64  modified:u64  checksum:u64  length:u64 * 3  then the three tables
+//! "shimgate"  build:u64  modified:u64  checksum:u64  length:u64 * 2  then the two tables
 //! ```
 //!
 //! A call checks each table entry that it uses. The file's time is in the header too, so any later change shows at
 //! no cost, and the whole file is then checked against the checksum.
 
 use std::fs::{File, Metadata};
-use std::io;
-use std::ops::Range;
+use std::io::{self, Read};
+use std::ops::{Deref, Range};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use memmap2::Mmap;
 use serde::{Deserialize, Serialize};
 use shimgate_audit::{Key, KeyError, Log};
-use shimgate_engine::Rulebook;
 use shimgate_engine::policy::Handling;
-use shimgate_engine::table::{Damaged, Table, TableBuilder, checksum, checksum_of_parts};
+use shimgate_engine::table::{Damaged, Table, TableBuilder, checksum};
+use shimgate_engine::{Build, Rulebook};
 
 use crate::{layout, sys, to_path};
 
 /// The mode of the snapshot, and of the spec beside it.
 pub const MODE: u32 = 0o644;
 const MAGIC: &[u8; 8] = b"shimgate";
-const HEADER: usize = 7 * 8;
+const HEADER: usize = 6 * 8;
+/// A file up to this size costs less to read than to map.
+const MOST_READ_BYTES: usize = 16 << 10;
 const SETTINGS: &str = "settings";
 
 /// What a gate needs beside its policy. Paths are the engine's lossless text.
@@ -78,54 +79,55 @@ pub struct Error {
     problem: String,
 }
 
-/// The file's bytes, in two parts so that the catalog is not copied. `build` identifies the release, and the file has
-/// to be given the time `modified`, in seconds.
-pub fn encode<'c>(
-    build: u64,
-    modified: u64,
-    settings: &Settings,
-    policy: Table,
-    catalog: Table<'c>,
-) -> (Vec<u8>, &'c [u8]) {
+/// The file's bytes. It has to be given the time `modified`, in seconds.
+pub fn encode(build: Build, modified: u64, settings: &Settings, policy: Table) -> Vec<u8> {
     let mut builder = TableBuilder::default();
     builder.insert(SETTINGS, settings);
-    let tables = [&builder.finish()[..], policy.0, catalog.0];
+    let tables = [&builder.finish()[..], policy.0];
     let body = [&tables.map(|table| (table.len() as u64).to_le_bytes()).concat(), tables[0], tables[1]].concat();
-    let header = [build, modified, checksum_of_parts(&[&body, catalog.0])].map(u64::to_le_bytes).concat();
-    ([&MAGIC[..], &header, &body].concat(), catalog.0)
+    let header = [build.id, modified, checksum(&body)].map(u64::to_le_bytes).concat();
+    [&MAGIC[..], &header, &body].concat()
 }
 
 /// Whether the gate in `dir` has exactly this snapshot already.
-pub fn is_in_place(dir: &Path, build: u64, settings: &Settings, policy: Table, catalog: Table) -> bool {
-    let Ok((bytes, metadata)) = map(dir) else { return false };
-    let (start, end) = encode(build, metadata.mtime() as u64, settings, policy, catalog);
+pub fn is_in_place(dir: &Path, build: Build, settings: &Settings, policy: Table) -> bool {
+    let Ok((bytes, metadata)) = load(dir) else { return false };
     metadata.mtime_nsec() == 0
         && metadata.mode() & 0o7777 == MODE
-        && bytes.split_at_checked(start.len()) == Some((&start, end))
+        && **bytes == encode(build, metadata.mtime() as u64, settings, policy)
 }
 
-fn map(dir: &Path) -> io::Result<(Mmap, Metadata)> {
-    let file = File::open(dir.join(layout::SNAPSHOT))?;
+type Bytes = Box<dyn Deref<Target = [u8]> + Send + Sync>;
+
+fn load(dir: &Path) -> io::Result<(Bytes, Metadata)> {
+    let mut file = File::open(dir.join(layout::SNAPSHOT))?;
     let metadata = file.metadata()?;
-    Ok((sys::map(&file, metadata.len() as usize)?, metadata))
+    let length = metadata.len() as usize;
+    if length > MOST_READ_BYTES {
+        return Ok((Box::new(sys::map(&file, length)?), metadata));
+    }
+    let mut bytes = vec![0; length];
+    file.read_exact(&mut bytes)?;
+    Ok((Box::new(bytes), metadata))
 }
 
 pub struct Gate {
     pub dir: PathBuf,
     pub settings: Settings,
-    bytes: Mmap,
+    bytes: Bytes,
     policy: Range<usize>,
+    catalog: Table<'static>,
 }
 
 impl Gate {
-    pub fn open(dir: &Path, build: u64) -> Result<Gate, Error> {
+    pub fn open(dir: &Path, build: Build) -> Result<Gate, Error> {
         let failed = |problem: &str| Error { dir: dir.to_owned(), problem: problem.into() };
-        let (bytes, metadata) = map(dir).map_err(|error| failed(&error.to_string()))?;
+        let (bytes, metadata) = load(dir).map_err(|error| failed(&error.to_string()))?;
         let damaged = || failed("it is damaged");
         let header = bytes.first_chunk::<HEADER>().filter(|header| header.starts_with(MAGIC)).ok_or_else(damaged)?;
         let [_, made_by, modified, sum, lengths @ ..] =
-            std::array::from_fn::<_, 7, _>(|at| u64::from_le_bytes(header.as_chunks().0[at]));
-        if made_by != build {
+            std::array::from_fn::<_, 6, _>(|at| u64::from_le_bytes(header.as_chunks().0[at]));
+        if made_by != build.id {
             return Err(failed("it is damaged, or was made by another version of shimgate"));
         }
         let is_untouched = (metadata.mtime(), metadata.mtime_nsec()) == (modified as i64, 0);
@@ -135,12 +137,11 @@ impl Gate {
         }
         let policy = HEADER + lengths[0] as usize..HEADER + (lengths[0] + lengths[1]) as usize;
         let settings = Table(&bytes[HEADER..policy.start]).get(SETTINGS).ok().flatten().ok_or_else(damaged)?;
-        Ok(Gate { dir: dir.to_owned(), settings, bytes, policy })
+        Ok(Gate { dir: dir.to_owned(), settings, bytes, policy, catalog: build.catalog })
     }
 
     pub fn rulebook(&self) -> Result<Rulebook<'_>, Error> {
-        Rulebook::open(Table(&self.bytes[self.policy.clone()]), Table(&self.bytes[self.policy.end..]))
-            .map_err(|damage| self.damaged(damage))
+        Rulebook::open(Table(&self.bytes[self.policy.clone()]), self.catalog).map_err(|damage| self.damaged(damage))
     }
 
     pub fn damaged(&self, damage: Damaged) -> Error {

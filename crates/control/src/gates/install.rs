@@ -2,10 +2,8 @@
 
 use std::fs::{self, File};
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::io::Write;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, ensure};
@@ -16,7 +14,7 @@ use shimgate_compile::{Agent, Compiled, Setting};
 use shimgate_engine::table::Table;
 use shimgate_gate::{Gate, Habits, LogPlace, Machine, Settings, layout, snapshot, to_path, to_text};
 
-use super::{account_name, links, sdk, short_hash, unused};
+use super::{account_name, links, sdk, shim, short_hash, unused};
 use crate::disk::files;
 use crate::hooks::attach;
 use crate::spec::{GateSpec, SPEC_FILE, untrusted_warning};
@@ -64,7 +62,7 @@ impl GateSpec {
         files::make_private(&bin)?;
         // Two runs may make the same gate at once.
         let _lock = Lock::patiently(File::open(dir)?).with_context(|| format!("cannot lock {}", dir.display()))?;
-        let shim = stage_shim(dir)?;
+        let shim = shim::stage(dir, &self.policy_spec.homes)?;
         let snapshot = stage_snapshot(dir, &settings, Table(&compiled.table))?;
         let spec = serde_json::to_vec_pretty(self)?;
         let has_mode = dir.join(SPEC_FILE).metadata().is_ok_and(|old| old.mode() & 0o7777 == snapshot::MODE);
@@ -156,37 +154,12 @@ pub fn prepare_log(place: &LogPlace) -> Result<()> {
 
 /// A new snapshot, unless the gate has that one already.
 fn stage_snapshot(dir: &Path, settings: &Settings, policy: Table) -> Result<Option<tempfile::TempPath>> {
-    if snapshot::is_in_place(dir, BUILD, settings, policy, BUILTIN) {
+    if snapshot::is_in_place(dir, BUILD, settings, policy) {
         return Ok(None);
     }
     let path = dir.join(layout::SNAPSHOT);
     let modified = SystemTime::UNIX_EPOCH.elapsed()?.as_secs();
-    let (start, end) = snapshot::encode(BUILD, modified, settings, policy, BUILTIN);
-    let mut staged = files::stage(&path, &start, snapshot::MODE)?;
-    staged.write_all(end).with_context(|| format!("cannot write {}", path.display()))?;
+    let staged = files::stage(&path, &snapshot::encode(BUILD, modified, settings, policy), snapshot::MODE)?;
     staged.as_file().set_modified(SystemTime::UNIX_EPOCH + Duration::from_secs(modified))?;
-    Ok(Some(staged.into_temp_path()))
-}
-
-/// A copy of the shim that came with this `gatectl`, unless the gate has that already.
-fn stage_shim(dir: &Path) -> Result<Option<tempfile::TempPath>> {
-    let beside = std::env::current_exe()?.with_file_name(layout::SHIM);
-    let source = if beside.exists() {
-        beside
-    } else {
-        which::which(layout::SHIM).context("cannot find gate-shim beside gatectl or on PATH")?
-    };
-    let original = source.metadata()?;
-    let target = dir.join(layout::SHIM);
-    let stamp = |metadata: &fs::Metadata| (metadata.len(), metadata.mtime(), metadata.mtime_nsec());
-    if target.metadata().is_ok_and(|copy| stamp(&copy) == stamp(&original)) {
-        return Ok(None);
-    }
-    let banner = Command::new(&source).output().with_context(|| format!("cannot run {}", source.display()))?.stderr;
-    let is_same_build = String::from_utf8_lossy(&banner).contains(&format!("{BUILD:016x}"));
-    ensure!(is_same_build, "{} is from another build than this gatectl; install the two together", source.display());
-    let staged = files::stage(&target, &fs::read(&source)?, 0o755)?;
-    staged.as_file().set_modified(original.modified()?)?;
-    // Closed, since a file that is open for writing cannot be run.
     Ok(Some(staged.into_temp_path()))
 }

@@ -7,6 +7,7 @@ pub mod lasting;
 pub mod links;
 pub mod registry;
 pub mod sdk;
+pub(crate) mod shim;
 pub mod unused;
 
 use anyhow::Result;

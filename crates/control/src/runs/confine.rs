@@ -11,6 +11,7 @@ use shimgate_sandbox::{Confined, Guard, Sandbox};
 use super::configuration::AtStart;
 use crate::BUILTIN;
 use crate::disk::files;
+use crate::gates::shim;
 use crate::spec::Homes;
 
 /// What a run is confined in, beside its writes.
@@ -55,6 +56,7 @@ pub fn confine(
         Some(agent) => make_state(agent, home)?,
         None => Vec::new(),
     };
+    shim::unshare_writable(homes, &book.policy.places)?;
     // What does not exist cannot be hidden.
     files::make_private(&to_path(&book.policy.places.backups))?;
     let charter = extras.any().then(|| charter(book, agent)).transpose()?;

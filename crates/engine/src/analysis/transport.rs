@@ -40,7 +40,7 @@ pub(super) fn remote_command(analysis: &Analysis, parsed: &Parsed) -> RemoteComm
     if is_started_by(analysis, tool) { RemoteCommand::Carried } else { without_it }
 }
 
-/// Whether the command prints a credential for the program that has started it, and so not for the agent.
+/// Whether the command prints or keeps a credential for the program that has started it, and so not for the agent.
 pub(super) fn is_credential_helper(analysis: &Analysis, parsed: &Parsed) -> bool {
     let command = parsed.path.join(" ");
     let mut helpers = analysis.book().credential_helpers();

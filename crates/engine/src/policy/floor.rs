@@ -176,6 +176,9 @@ fn reaches(context: Context, TouchedPath { path, access, .. }: &TouchedPath, gua
 fn reaches_gate(context: Context, touched: &TouchedPath) -> bool {
     let places = &context.book.policy.places;
     let is_beside_log = touched.path.strip_prefix(&places.log).is_some_and(|rest| rest.starts_with('.'));
-    places.protected.iter().any(|protected| reaches(context, touched, protected))
+    // Gates share their shim, so another's is this one's too.
+    let is_of_a_gate = |dir: &str| context.files.exists(&format!("{dir}/gate.json"));
+    touched.path.strip_suffix("/gate-shim").is_some_and(is_of_a_gate)
+        || places.protected.iter().any(|protected| reaches(context, touched, protected))
         || !places.log.is_empty() && (is_beside_log || reaches(context, touched, &places.log))
 }

@@ -37,7 +37,8 @@ impl Step<'_, '_> {
             }
             self.scope.source = Some(Rc::new(Source::Declared { argument, explanation, marks }));
             match effect {
-                DeclaredEffect::Plain(Effect::ReadSecret) if is_credential_helper(self.analysis, self.parsed) => {}
+                DeclaredEffect::Plain(Effect::ReadSecret | Effect::WriteOutside)
+                    if is_credential_helper(self.analysis, self.parsed) => {}
                 DeclaredEffect::Plain(effect) => self.plain(effect),
                 DeclaredEffect::Placed(placed) => match placed {
                     Placed::WriteState => self.plain(Write),

@@ -48,7 +48,10 @@ impl Charter {
         named.dedup();
         let hidden = named.iter().flat_map(|store| with_linked(world, store)).filter(is_hidden).collect();
         let public = self.data.public_files.split_whitespace().flat_map(|pattern| files.glob(&places.home, pattern));
-        let public = public.map(|path| files.real(&path)).chain(self.policy.readable.iter().cloned()).collect();
+        let public = public
+            .map(|name| files.real(&path::join(&places.home, &name)))
+            .chain(self.policy.readable.iter().cloned())
+            .collect();
         Secrets { named, hidden, public }
     }
 }
