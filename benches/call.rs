@@ -1,9 +1,8 @@
-//! What one judged, logged call costs. The real tool is `true`.
+//! What one judged, logged call costs. The real tool is a copy of `true`, and the environment is empty.
 
 mod common;
 
 use std::io::Write;
-use std::os::unix::fs::symlink;
 use std::process::{Command, Stdio};
 
 use common::{Bench, Clock, median, ratio, rounds, rounds_fed, succeed};
@@ -27,7 +26,7 @@ fn large_policy() -> String {
 fn main() {
     let bench = Bench::new();
     for tool in ["git", "grep", "adb"] {
-        symlink("/usr/bin/true", bench.path("tools").join(tool)).expect("a link");
+        std::fs::copy("/usr/bin/true", bench.path("tools").join(tool)).expect("a copy");
     }
     std::fs::create_dir(bench.path("home/project/src")).expect("a directory");
     std::fs::write(bench.path("large.toml"), large_policy()).expect("a policy");
@@ -44,7 +43,7 @@ fn main() {
     for call in CALLS {
         let (tool, arguments) = call.split_once(' ').expect("a tool and arguments");
         let with_arguments = |mut command: Command, real: Option<_>| {
-            command.args(real).args(arguments.split(' '));
+            command.env_clear().args(real).args(arguments.split(' '));
             command
         };
         let started_by = |program| with_arguments(bench.command(program), Some(bench.path("tools").join(tool)));

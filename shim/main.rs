@@ -9,7 +9,11 @@ use std::ffi::CStr;
 
 use shimgate_engine::{Entrance, text};
 use shimgate_gate::limited::Limits;
-use shimgate_gate::{Launch, Machine, Stop, ThisProcess, Variables, find_real};
+use shimgate_gate::{Launch, Machine, Stop, ThisProcess, Variables, find_real, sys};
+
+/// Judging the simplest call takes this many bytes of each.
+const JUDGING_HEAP: usize = 36 << 10;
+const JUDGING_STACK: usize = 20 << 10;
 
 shimgate_gate::c_main!(run);
 #[cfg(static_shim)]
@@ -30,6 +34,9 @@ fn call(arguments: &[&CStr]) -> Result<Infallible, Stop> {
     let (gate, tool) = place::open(&argv)?;
     argv.splice(..argv.len().min(1), [tool]);
 
+    if !gate.settings.is_supervised {
+        sys::map_ahead(JUDGING_HEAP, JUDGING_STACK);
+    }
     let book = gate.rulebook().map_err(Stop::failure)?;
     let cwd = Machine.cwd();
     let real = find_real(&gate.settings, &argv, cwd.as_deref());

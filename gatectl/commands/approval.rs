@@ -91,6 +91,9 @@ fn listing(backends: &[Backend]) -> Result<Listing<'_>> {
 /// Gives the answer, and says so.
 pub fn give(backend: &Backend, id: &str, answer: Answer) -> Result<()> {
     let done = match &answer {
+        Answer::Once(_) if requests::show(backend, id)?.connection.is_some() => {
+            format!("approved {id}, until the run that next makes this connection ends")
+        }
         Answer::Once(_) | Answer::Always | Answer::AlwaysAlike => format!("approved {id} for one use"),
         Answer::While(seconds) => format!("approved {id} for {seconds} seconds; `gatectl revoke {id}` ends that"),
         Answer::Reject(_) => format!("rejected {id}"),

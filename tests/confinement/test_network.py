@@ -275,3 +275,9 @@ def test_without_the_flags_nothing_is_held(lab):
     assert lab.passes(lab.fetch("http://docs.example/"), ["--confine"]).stdout == "hello\n"
     assert lab.passes(lab.fetch("http://docs.example/"), ["--confine-secrets"]).stdout == "hello\n"
     assert not lab.events("connect")
+
+
+def test_a_short_name_is_one_question_about_the_program_that_asked(lab):
+    lab.script("for host in 'docs.example', 'db':\n    try: socket.gethostbyname(host)\n    except OSError: pass")
+    lab.run(GATECTL, "run", "-q", *BOTH, "--", "/usr/bin/python3", "script.py")
+    assert [request["argv"][1::3] for request in lab.listed("pending")] == [["docs.example", "script.py"], ["db", "script.py"]]

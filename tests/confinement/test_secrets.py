@@ -4,7 +4,7 @@ import json
 import socket
 
 import pytest
-from conftest import BOTH, eventually
+from conftest import BOTH, GATECTL, eventually
 from servers import PASSWORD
 
 SECRETS = ["--confine-secrets"]
@@ -152,3 +152,24 @@ def test_settings_that_are_saved_anew_from_outside_stay_readable(lab):
     eventually((lab.project / "started").exists)
     lab.sh("git config --global user.name Renamed; rm started")
     assert run.communicate()[0] == "Renamed\n"
+
+
+def test_the_launched_program_gets_no_secret_for_naming_it(lab):
+    lab.write("~/.aws/credentials", "hidden-digits\n")
+    code = f"print(open('{lab.home}/.aws/credentials').read())"
+    ran = lab.run(GATECTL, "run", "-q", *SECRETS, "--", "/usr/bin/python3", "-c", code)
+    assert "is hidden from" in ran.stderr and ran.stdout == ""
+
+
+def test_gpg_signs_once_it_is_set_up_as_the_hint_says(lab):
+    lab.sh("gpg -q --batch --passphrase '' --quick-gen-key 'U <u@example.com>'; gpg --list-secret-keys")
+    assert "lock-never" in lab.fails("git commit -S --allow-empty -m signed").stderr
+    lab.write("~/.gnupg/gpg.conf", "lock-never\n")
+    assert lab.passes("git commit -q -S --allow-empty -m signed").stderr == ""
+    assert "BEGIN PGP SIGNATURE" in lab.sh("git cat-file commit HEAD")
+
+
+def test_lint_warns_of_a_store_that_is_mistyped_or_too_wide(lab):
+    lab.policy("[confine]\nreadable = ['~', '.aws']")
+    ran = lab.run(GATECTL, "policy", "lint")
+    assert "opens every store" in ran.stdout + ran.stderr and "starts with `~/`" in ran.stdout + ran.stderr

@@ -172,7 +172,8 @@ impl Opt {
     }
 
     pub fn is_named(&self, name: &str) -> bool {
-        self.names.as_bytes().split(|&byte| byte == b'|').any(|own| own == name.as_bytes())
+        self.names.len() >= name.len()
+            && self.names.as_bytes().split(|&byte| byte == b'|').any(|own| own == name.as_bytes())
     }
 }
 

@@ -100,7 +100,7 @@ impl<'a> Files<'a> {
         entry
     }
 
-    pub(crate) fn exists(&self, path: &str) -> bool {
+    pub fn exists(&self, path: &str) -> bool {
         self.entry(path) != Entry::Missing
     }
 

@@ -68,7 +68,14 @@ fn search(pattern: &str, text: &str, fold_case: bool, wanted: Option<usize>) -> 
 }
 
 pub fn matches(pattern: &str, text: &str) -> bool {
-    search(pattern, text, false, None).is_some()
+    // Most patterns of a list are ruled out by one of their ends.
+    let differ =
+        |own: Option<&u8>, found| own.is_some_and(|own| !matches!(own, b'*' | b'?' | b'\\') && Some(own) != found);
+    let own = pattern.as_bytes();
+    let found = text.as_bytes();
+    !differ(own.first(), found.first())
+        && !differ(own.last(), found.last())
+        && search(pattern, text, false, None).is_some()
 }
 
 pub fn matches_any(patterns: &[String], text: &str) -> bool {

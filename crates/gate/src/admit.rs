@@ -96,7 +96,9 @@ pub fn admit(
     }
     let admission =
         Admission { lineage, ..Admission::of(gate, book, backend, caller, Attempt { call, ..*attempt }, &decision)? };
-    Protector::name_command(provenance, &admission.argv);
+    if call.entrance != Entrance::Network {
+        Protector::name_command(provenance, &admission.argv);
+    }
     let has_work_at_risk = undo::needs_survey(&decision) || Protector::may_need_checkpoint(provenance, call, &decision);
     if has_work_at_risk && decision.level != Level::Deny && admission.unfound().is_none() {
         return admission.with_backup(decision);

@@ -151,20 +151,34 @@ impl Stack<'_> {
         self.apply_environment(file, source)
     }
 
+    /// Paths that are opened up, with a warning for each that is likely not what was meant.
+    fn stores(&mut self, file: &LayerFile, key: &'static str, texts: &Texts) -> Result<Vec<String>, Error> {
+        let first = self.origins.len();
+        let paths = self.list(file, key, texts, Way::Loosens, Self::directory)?;
+        for (origin, path) in self.origins[first..].iter_mut().zip(&paths) {
+            if path::is_within(&self.policy.places.home, path) {
+                origin.warning = Some("this holds the whole home, and so opens every store of secrets".into());
+            } else if !self.files.exists(path) {
+                origin.warning = Some(format!("there is no {path}; a path in the home starts with `~/`"));
+            }
+        }
+        Ok(paths)
+    }
+
     fn apply_confine(&mut self, file: &LayerFile, source: &Confine) -> Result<(), Error> {
         let way = |is_on| if is_on { Way::Tightens } else { Way::Loosens };
         self.confine.network =
             self.single(file, "confine.network", &source.network, way).unwrap_or(self.confine.network);
         self.confine.secrets =
             self.single(file, "confine.secrets", &source.secrets, way).unwrap_or(self.confine.secrets);
-        let readable = self.list(file, "confine.readable", &source.readable, Way::Loosens, Self::directory)?;
+        let readable = self.stores(file, "confine.readable", &source.readable)?;
         self.confine.readable.extend(readable);
         for (tool, paths) in &source.lend {
             let tool = match tool.contains('/') {
                 true => self.path(tool).map_err(|message| file.source.error(&paths.span, message))?,
                 false => tool.clone(),
             };
-            let lent = self.list(file, "confine.lend", paths, Way::Loosens, Self::directory)?;
+            let lent = self.stores(file, "confine.lend", paths)?;
             self.confine.lent.extend(lent.into_iter().map(|path| (tool.clone(), path)));
         }
         Ok(())

@@ -2,10 +2,14 @@
 
 use std::os::unix::fs::MetadataExt;
 use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
 
 use shimgate_gate::{Gate, layout};
 
 use crate::BUILD;
+
+/// For this long the snapshot is not looked at again. A sync takes longer than that to end once it has replaced the file.
+const FRESH: Duration = Duration::from_micros(500);
 
 /// A gate that is opened again whenever its snapshot is replaced.
 pub struct Current(Mutex<Loaded>);
@@ -13,6 +17,7 @@ pub struct Current(Mutex<Loaded>);
 struct Loaded {
     gate: Arc<Gate>,
     snapshot: Option<Stamp>,
+    looked: Option<Instant>,
 }
 
 /// A stamp tells one version of a file from the next.
@@ -32,12 +37,16 @@ impl Stamp {
 
 impl Current {
     pub fn new(gate: Gate) -> Current {
-        Current(Mutex::new(Loaded { gate: Arc::new(gate), snapshot: None }))
+        Current(Mutex::new(Loaded { gate: Arc::new(gate), snapshot: None, looked: None }))
     }
 
     /// If the snapshot has been replaced by one that this release cannot read, the last good one stays in force.
     pub fn get(&self) -> Arc<Gate> {
         let mut loaded = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        if loaded.looked.is_some_and(|looked| looked.elapsed() < FRESH) {
+            return loaded.gate.clone();
+        }
+        loaded.looked = Some(Instant::now());
         let snapshot = Stamp::of_snapshot(&loaded.gate);
         if loaded.snapshot != snapshot {
             loaded.snapshot = snapshot;

@@ -180,6 +180,8 @@ impl Terminal {
         let yes = if let Offer::Only(answer) = &offer { answer.clone() } else { Answer::Once(GRANT_SECONDS) };
         let grants = match (&challenge, &offer) {
             (Some(challenge), _) => format!("type {challenge} to allow it once"),
+            (_, Offer::GrantsAndRules(_)) if request.connection.is_some() => "[y]es, for this run, [a]lways".into(),
+            _ if request.connection.is_some() => "[y]es, for this run".into(),
             (_, Offer::Only(Answer::While(seconds))) => format!("[y]es, any number of times for {seconds} s"),
             (_, Offer::Only(_)) => "[y]es, once".into(),
             (_, Offer::Grants) => format!("[y]es once, for a [w]hile ({} min)", GRANT_SECONDS / 60),

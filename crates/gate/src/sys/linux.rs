@@ -1,12 +1,13 @@
 //! The platform on Linux. `macos.rs` has the same functions.
 
 use std::ffi::{CStr, c_char};
+use std::fs;
+use std::io::{self, Read};
 use std::os::unix::fs::OpenOptionsExt;
 use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
 use std::sync::LazyLock;
 use std::time::Duration;
-use std::{fs, io};
 
 use nix::sys::prctl;
 use nix::sys::signal::Signal;
@@ -33,6 +34,18 @@ pub fn share_heap() {
     // SAFETY: the call takes only numbers.
     unsafe {
         libc::mallopt(libc::M_ARENA_MAX, 1);
+    }
+}
+
+/// Has the kernel map the first pages of the heap, and the next ones of the stack. That costs less than a fault for each.
+pub fn map_ahead(heap_bytes: usize, stack_bytes: usize) {
+    const PAGE: usize = 4096;
+    let on_heap = Box::new(0u8);
+    let heap = (&raw const *on_heap).addr();
+    let stack = (&raw const on_heap).addr() - stack_bytes;
+    for (start, length) in [(heap, heap_bytes), (stack, stack_bytes)] {
+        // SAFETY: this advice changes no byte. Where a page is not there, or is of another size, the call only fails.
+        unsafe { libc::madvise((start.next_multiple_of(PAGE)) as *mut _, length, libc::MADV_POPULATE_WRITE) };
     }
 }
 
@@ -89,7 +102,10 @@ pub(crate) fn process_ids() -> io::Result<Vec<u32>> {
 
 pub(crate) fn process_status(pid: u32) -> io::Result<Status> {
     check_process_table()?;
-    parse_stat(pid, &fs::read(format!("/proc/{pid}/stat"))?).ok_or(io::ErrorKind::InvalidData.into())
+    // The kernel gives the whole line at once, where `fs::read` would take seven calls.
+    let mut line = [0; 2048];
+    let length = fs::File::open(format!("/proc/{pid}/stat"))?.read(&mut line)?;
+    parse_stat(pid, &line[..length]).ok_or(io::ErrorKind::InvalidData.into())
 }
 
 fn parse_stat(pid: u32, stat: &[u8]) -> Option<Status> {

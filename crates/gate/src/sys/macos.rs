@@ -75,3 +75,5 @@ pub(crate) fn output_of(_: u32, _: i32) -> io::Result<std::fs::File> {
 
 /// This system's allocator keeps no heap for each thread.
 pub fn share_heap() {}
+
+pub fn map_ahead(_heap_bytes: usize, _stack_bytes: usize) {}

@@ -39,7 +39,7 @@ pub(crate) use self::platform::{
     adopt_orphans, check_process_table, exec_at, least_age, output_of, process_ids, process_numbering, process_program,
     process_status, unix_socket,
 };
-pub use self::platform::{exec_path, peer_credentials, share_heap};
+pub use self::platform::{exec_path, map_ahead, peer_credentials, share_heap};
 
 /// The account and the process at the other end of a socket.
 pub struct Credentials {

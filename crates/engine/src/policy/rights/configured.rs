@@ -1,9 +1,10 @@
 //! The hosts that a tool's configuration names, such as a private registry or a cluster.
 
+use super::data::Hint;
 use super::{Service, exactly};
-use crate::path;
 use crate::policy::HostRule;
 use crate::syntax::url::{self, Endpoint};
+use crate::{path, pattern};
 
 /// The values of these keys are hosts, or git's `host:path`, where they are no URLs.
 const HOST_KEYS: [&str; 3] = ["hostname", "proxyjump", "url"];
@@ -47,6 +48,15 @@ impl Service {
         }
         let usual = self.hosts.split_whitespace().filter_map(|host| HostRule::parse(host).ok());
         usual.chain(named.iter().map(exactly)).collect()
+    }
+}
+
+impl Hint {
+    pub(super) fn applies(&self, configuration: &dyn Configuration) -> bool {
+        let text =
+            String::from_iter(expand(&self.file, configuration).iter().filter_map(|file| configuration.read(file)));
+        let has = |wanted: &str| text.lines().any(|line| pattern::matches(wanted, &line.trim().to_lowercase()));
+        self.with.as_deref().is_none_or(has) && !self.without.as_deref().is_some_and(has)
     }
 }
 

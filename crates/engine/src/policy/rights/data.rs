@@ -51,6 +51,18 @@ pub struct Service {
     pub(super) is_transport: bool,
     /// The agent works with the model providers of `policies/network.toml`.
     pub(super) any_provider: bool,
+    pub(super) hint: Option<Hint>,
+}
+
+/// Words for a tool that cannot work confined, if its configuration has a line, or lacks one.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Hint {
+    #[serde(default)]
+    pub file: String,
+    pub with: Option<String>,
+    pub without: Option<String>,
+    pub says: String,
 }
 
 impl Service {

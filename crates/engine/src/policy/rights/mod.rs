@@ -47,6 +47,8 @@ pub struct AdmittedCall<'a> {
 pub enum Doubt {
     /// Allowed code could have written its program.
     Local,
+    /// An interpreter runs it as a module, and may find one of that name in the workspace.
+    Module,
     /// This variable has been set inside the run, and can load code into it or divert it.
     Variable(String),
 }
@@ -58,6 +60,7 @@ impl Doubt {
             Doubt::Local => {
                 "call an installed copy, or ask the user to give this one's path in the policy's `confine.lend`"
             }
+            Doubt::Module => "call the tool by its own name",
             Doubt::Variable(_) => "call it without that variable, or ask the user to set it before `gatectl run`",
         }
     }
@@ -67,6 +70,7 @@ impl std::fmt::Display for Doubt {
     fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
         match self {
             Doubt::Local => write!(out, "this copy of it lies where allowed code can write"),
+            Doubt::Module => write!(out, "an interpreter could find a module of that name in the workspace"),
             Doubt::Variable(name) => write!(out, "{name} has been set inside the run, and could divert it"),
         }
     }
@@ -174,10 +178,14 @@ impl Charter {
         let own = tools.first().map_or("", String::as_str);
         let is_its = |service: &Service| tools.iter().any(|tool| service.serves(tool));
         let mut services = Vec::from_iter((0..self.data.services.len()).filter(|&at| is_its(&self.data.services[at])));
-        // An interpreter may find the module of that name in the workspace.
         let is_wrapped = services.iter().any(|&at| !self.data.services[at].serves(own));
         let is_installed = !matches!(book.policy.places.of(call.real), Place::Workspace | Place::Temp);
-        let mut doubt = (!call.is_approved && (is_wrapped || !is_installed)).then_some(Doubt::Local);
+        let mut doubt = match (is_installed, is_wrapped) {
+            _ if call.is_approved => None,
+            (false, _) => Some(Doubt::Local),
+            (true, true) => Some(Doubt::Module),
+            (true, false) => None,
+        };
         let mut judged_hosts =
             judged_hosts(call.decision, !services.iter().any(|&at| self.data.services[at].is_transport));
 
@@ -232,7 +240,8 @@ impl Charter {
     /// A copy of a package manager in the workspace, as in a venv, still gets its registry.
     fn service_hosts<'r>(&self, rights: &'r Rights) -> &'r [HostRule] {
         rights.service_hosts.get_or_init(|| {
-            let is_believed = |service: &&Service| service.is_registry || rights.doubt != Some(Doubt::Local);
+            let is_believed =
+                |service: &&Service| service.is_registry || matches!(rights.doubt, None | Some(Doubt::Variable(_)));
             let services = self.services_of(rights).filter(is_believed);
             services.flat_map(|service| service.hosts(&*self.configuration, rights.cwd.as_deref())).collect()
         })
@@ -263,6 +272,12 @@ impl Charter {
         let SocketKind { effect, is_optional, .. } = self.socket_kind(kind);
         let would_escape = rights.runs_code && !rights.is_approved && *effect == Effect::System && !is_optional;
         rights.doubt.is_none() && !would_escape && self.has_use_for(rights, kind)
+    }
+
+    /// What the call's tool will trip over in a confined run, as it is configured, and what to set.
+    pub fn hints<'c>(&'c self, rights: &'c Rights) -> impl Iterator<Item = &'c str> {
+        let hints = self.services_of(rights).filter_map(|service| service.hint.as_ref());
+        hints.filter(|hint| hint.applies(&*self.configuration)).map(|hint| hint.says.as_str())
     }
 
     /// Whether a file of this name in the home holds settings, and never a secret.

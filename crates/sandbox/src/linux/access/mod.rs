@@ -17,6 +17,7 @@ mod sockets;
 mod swap;
 mod verdict;
 
+use std::collections::HashSet;
 use std::sync::{Arc, Mutex};
 
 use shimgate_engine::path::Files;
@@ -36,7 +37,7 @@ pub use self::sockets::address_at;
 use self::verdict::Answers;
 use super::family::Kin;
 use super::supervisor::{Supervisor, locked};
-use super::target::Target;
+use super::target::{Target, tell};
 use crate::Guard;
 
 /// Of the uses of the agent's own tools, this many of the latest keep their rights.
@@ -52,6 +53,8 @@ pub struct Reach {
     answers: Answers,
     /// What the agent's own tools have been admitted to fetch and to read.
     tool_uses: Mutex<Vec<Rights>>,
+    /// The hints that have been given.
+    hinted: Mutex<HashSet<String>>,
     /// It stands in for the license of each process that has none.
     unlicensed: Arc<License>,
 }
@@ -65,6 +68,7 @@ impl Reach {
             sockets: KnownSockets::of(&guard.charter),
             answers: Answers::default(),
             tool_uses: Mutex::default(),
+            hinted: Mutex::default(),
             unlicensed: Arc::default(),
             guard,
         }
@@ -83,6 +87,11 @@ impl Reach {
         let real = &Files::new(target).real(call.real);
         let call = AdmittedCall { real, ..call };
         let rights = self.guard.charter.rights(book, target, call, parent.map(|parent| &parent.rights));
+        for hint in self.guard.charter.hints(&rights) {
+            if locked(&self.hinted).insert(hint.to_owned()) {
+                tell::by_any_means(target, &format!("shimgate: {hint}\n"));
+            }
+        }
         Arc::new(License::new(rights, kin.arguments, parent.filter(|_| !begins).map(|parent| &**parent)))
     }
 

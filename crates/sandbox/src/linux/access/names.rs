@@ -69,11 +69,11 @@ impl Names {
         self.resolvers.contains(&ip) || Names::of_this_machine().resolvers.contains(&ip)
     }
 
-    /// What a program may have asked for, if `name` is what the resolver is asked. The likeliest is first.
+    /// What a program may have asked for, if `name` is what the resolver is asked. A question is about the first, so that all
+    /// the forms that a C library tries share one.
     pub fn readings<'n>(&self, name: &'n str) -> Vec<&'n str> {
         let short = self.search.iter().filter_map(|domain| name.strip_suffix(domain.as_str())?.strip_suffix('.'));
-        let (dotted, bare): (Vec<_>, Vec<_>) = short.partition(|short| short.contains('.'));
-        [dotted, vec![name], bare].concat()
+        short.chain([name]).collect()
     }
 
     pub fn is_this_machine(&self, name: &str) -> bool {
@@ -119,7 +119,7 @@ mod tests {
         for (asked, expected) in [
             ("pypi.org", "pypi.org"),
             ("pypi.org.corp.example", "pypi.org pypi.org.corp.example"),
-            ("db.corp.example", "db.corp.example db"),
+            ("db.corp.example", "db db.corp.example"),
             ("xcorp.example", "xcorp.example"),
         ] {
             assert_eq!(names("").readings(asked).join(" "), expected);

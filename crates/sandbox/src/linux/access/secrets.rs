@@ -141,7 +141,7 @@ impl HeldAccess<'_> {
                 "keys are only used through ssh-agent, and the run has none that holds a key".to_owned(),
                 "ask the user to run `eval \"$(ssh-agent)\"; ssh-add`, and to start the run from that shell".to_owned(),
             ),
-            Some(doubt) if is_own => (format!("it is {tool}'s own, but {doubt}"), doubt.remedy().to_owned()),
+            Some(doubt) if is_own => (format!("the tool may read it, but {doubt}"), doubt.remedy().to_owned()),
             _ => (
                 "under --confine-secrets, only the tool that a store belongs to may read it".to_owned(),
                 "if it is needed, ask the user to name it in the policy's `confine.lend` or `confine.readable`"

@@ -72,8 +72,13 @@ impl Exec<'_> {
         let standing = supervisor.run.origins.of_launched(book.programs(), argv);
         let adb_call = supervisor.run.adb_call.clone();
         let license = supervisor.reach.as_ref().and_then(|reach| {
-            let decision = &judge(book, target, call).ok()?;
+            let mut decision = judge(book, target, call).ok()?;
             let is_agent = !is_plain_tool(book, &argv[0]);
+            // Only a catalogued tool has been admitted for what its words name.
+            if is_agent {
+                decision.findings.clear();
+            }
+            let decision = &decision;
             // The operator has chosen it, wherever its file is.
             let call =
                 AdmittedCall { argv, cwd: target.cwd(), real: &program.real, decision, is_approved: true, is_agent };
