@@ -4,6 +4,7 @@
 mod commands;
 mod console;
 mod daemon;
+mod help;
 mod hook;
 mod mcp;
 mod ui;
@@ -145,6 +146,8 @@ fn start(arguments: &[&CStr]) -> u8 {
     }
     let status = match Command::try_parse_from(&arguments) {
         Err(error) => {
+            // Only a call that prints help pays for putting it together.
+            let error = help::command().try_get_matches_from(&arguments).err().unwrap_or(error);
             print_usage(&error, &words);
             if error.use_stderr() { exit::USAGE } else { exit::OK }
         }

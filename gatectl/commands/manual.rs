@@ -4,9 +4,8 @@ use std::io;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use clap::CommandFactory;
 
-use crate::Command;
+use crate::help;
 use crate::ui::exit;
 
 #[derive(clap::Args)]
@@ -23,13 +22,13 @@ pub struct ManArgs {
 
 pub fn completions(args: CompletionArgs) -> Result<u8> {
     let mut script = Vec::new();
-    clap_complete::generate(args.shell, &mut Command::command(), "gatectl", &mut script);
+    clap_complete::generate(args.shell, &mut help::command(), "gatectl", &mut script);
     io::Write::write_all(&mut io::stdout(), &script)?;
     Ok(exit::OK)
 }
 
 pub fn man(args: ManArgs) -> Result<u8> {
     let written =
-        std::fs::create_dir_all(&args.dir).and_then(|()| clap_mangen::generate_to(Command::command(), &args.dir));
+        std::fs::create_dir_all(&args.dir).and_then(|()| clap_mangen::generate_to(help::command(), &args.dir));
     written.map(|()| exit::OK).with_context(|| format!("cannot write in {}", args.dir.display()))
 }

@@ -81,14 +81,12 @@ fn generate(name: &str) -> String {
     match name {
         "commands" => {
             let help = printed("--help");
-            let lines = help
-                .lines()
-                .skip_while(|line| *line != "Commands:")
-                .skip(1)
-                .take_while(|line| !line.contains("Print this message"));
-            let rows = lines
-                .map(|line| line.trim().split_once(' ').unwrap())
-                .map(|(name, does)| format!("| `{name}` | {} |\n", does.trim()));
+            let lines =
+                help.lines().skip_while(|line| *line != "Commands:").skip(1).take_while(|line| !line.is_empty());
+            let rows = lines.map(|line| match line.strip_prefix("  ").and_then(|line| line.split_once(' ')) {
+                Some((name, does)) => format!("| `{name}` | {} |\n", does.trim()),
+                None => format!("| | **{}** |\n", line.trim()),
+            });
             format!("| `gatectl …` | Does |\n|---|---|\n{}", String::from_iter(rows))
         }
         "risk" => {
@@ -128,4 +126,32 @@ fn the_generated_tables_are_current() {
         return fs::write(path, fresh).unwrap();
     }
     assert!(page == fresh, "run `SHIMGATE_BLESS=1 cargo test --test e2e docs`");
+}
+
+#[test]
+fn each_command_is_in_a_group_and_has_examples_that_parse() {
+    let sandbox = Sandbox::new();
+    sandbox.gatectl("man pages").run().ok();
+    let listed = sandbox.gatectl("--help").run().ok().out;
+    for page in fs::read_dir(sandbox.workspace.join("pages")).unwrap() {
+        let name = page
+            .unwrap()
+            .path()
+            .file_stem()
+            .unwrap()
+            .to_string_lossy()
+            .replace('-', " ")
+            .replace("adb gate", "adb-gate");
+        let Some(words) = name.strip_prefix("gatectl ") else { continue };
+        assert!(words.contains(' ') || listed.contains(&format!("\n  {words} ")), "{words} is in no group");
+        let help = sandbox.gatectl(&format!("{words} --help")).run().ok().out;
+        let examples = Vec::from_iter(help.lines().filter_map(|line| line.strip_prefix("  gatectl ")));
+        assert!(!examples.is_empty(), "{words} has no example");
+        for example in examples.iter().filter(|example| !example.contains('$')) {
+            // clap stops at the first word that it cannot take, or else at this option, and nothing runs.
+            let (options, _) = example.split_once(" -- ").unwrap_or((example, ""));
+            let taken = options.split(" open a pull").next().unwrap();
+            sandbox.gatectl(&format!("{taken} --help")).run().ok().says("Usage:");
+        }
+    }
 }
