@@ -37,7 +37,7 @@ fn link_shim_statically(out: &Path) -> io::Result<()> {
         println!("cargo::rustc-link-arg-bin=gate-shim={argument}");
     }
     // Only the toolchain's own linkers are known to read this kind of script.
-    let has_own_linker = env::var("RUSTC_LINKER").is_ok()
+    let has_own_linker = env::var("RUSTC_LINKER").is_ok_and(|linker| !linker.ends_with("-linux-gnu-gcc"))
         || env::var("CARGO_ENCODED_RUSTFLAGS").is_ok_and(|flags| flags.contains("link"));
     if is("PROFILE", "release") && !has_own_linker {
         println!("cargo::rustc-link-arg-bin=gate-shim=-T{}", std::path::absolute("shim/hot.ld")?.display());

@@ -16,7 +16,7 @@ fn main() {
     let launch = path("launch");
     let tool = path("tools/git");
     let socket = path("socket");
-    symlink("/usr/bin/true", &tool).expect("a link");
+    std::fs::copy("/usr/bin/true", &tool).expect("a copy");
     succeed(bench.gatectl().args(["keygen", &path("key")]));
     let daemon = Daemon::start(bench.gatectl().args(["serve", "--socket", &socket])).expect("the daemon starts");
     let repeated = |mut outer: Command, start: &[&str]| {
@@ -70,6 +70,8 @@ fn main() {
         println!("| {name} | {time:.0} µs | {:.2} | {:.2} |", ratio(own, &times[0]), ratio(own, &times[3]));
     }
 
+    hooks(&bench);
+
     let crowd = |options: &[&str]| {
         let mut run = bench.gatectl();
         run.args(["run", "--quiet"]).args(options).args(["--", "/bin/sh", "-c"]);
@@ -81,5 +83,26 @@ fn main() {
     let memory = peak_memory(daemon.0.id());
     println!(
         "\n64 parallel callers through `serve` take {cost:.2} times as long as without it; it needs {memory:.1} MB"
+    );
+}
+
+/// Claude Code's hook, as each of the two installs it, with the same command shown to both.
+fn hooks(bench: &Bench) {
+    let (Ok(peer), Ok(node)) = (which::which("cc-safety-net"), which::which("node")) else {
+        return println!("not measured: cc-safety-net");
+    };
+    let cwd = bench.path("home/project");
+    let input = serde_json::json!({"command": "git -C . status"});
+    let payload =
+        serde_json::json!({"hook_event_name": "PreToolUse", "cwd": cwd, "tool_name": "Bash", "tool_input": input});
+    std::fs::write(bench.path("payload"), payload.to_string()).expect("a payload");
+    let mut commands = [bench.gatectl(), bench.command(node)];
+    commands[0].args(["hook", "claude"]);
+    commands[1].arg(peer).args(["hook", "--claude-code"]);
+    let times = common::rounds_fed(&mut commands, &bench.path("payload"), 101, common::Clock::Wall);
+    let [own, other] = [0, 1].map(|at| median(times[at].iter().copied()) * 1e3);
+    println!(
+        "\nA hook: shimgate {own:.1} ms, cc-safety-net {other:.1} ms, {:.0} times that",
+        ratio(&times[1], &times[0])
     );
 }

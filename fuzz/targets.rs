@@ -14,16 +14,21 @@ use shimgate_audit::{Link, Log, Redactor, Verifier};
 use shimgate_compile::examples::sample_setting;
 use shimgate_compile::{Adapter, Builtin, Compiled, LayerFile, Sample, Setting, Source, compile};
 use shimgate_control::hooks::payload::{Intent, Payload};
-use shimgate_engine::table::Table;
+use shimgate_engine::table::{Table, checksum};
 use shimgate_engine::{
     Action, Build, Call, Decision, Entrance, Layer, Level, Rulebook, Statement, judge, submitted, text,
 };
+use shimgate_engine::{Entry, World};
 use shimgate_gate::handover::Subject;
 use shimgate_gate::{Gate, Settings, layout, snapshot};
+use shimgate_undo::{Backup, Checkpoint};
 
 pub type Target = fn(&[u8]);
 
-pub const ALL: [(&str, Target); 10] = [
+pub const ALL: [(&str, Target); 13] = [
+    ("git", git),
+    ("store", store),
+    ("wire", shimgate_sandbox::read_untrusted),
     ("adb", adb),
     ("argv", argv),
     ("shell", shell),
@@ -101,6 +106,102 @@ fn device(bytes: &[u8]) {
 fn network(bytes: &[u8]) {
     for tool in ["curl", "curl x --resolve", "curl x --connect-to", "ssh", "scp a", "git clone", "nc", "adb -H"] {
         decide(&PLAIN, Action::Exec(&after(tool, &[text::from_bytes(bytes).replace('\0', "")])));
+    }
+}
+
+/// The sample machine, with one file of its repository replaced.
+struct WithFile<'w> {
+    name: &'w str,
+    bytes: &'w [u8],
+}
+
+impl WithFile<'_> {
+    fn is_it(&self, path: &str) -> bool {
+        path.strip_prefix("/home/user/project/.git/") == Some(self.name)
+    }
+
+    fn own(&self, path: &str) -> Option<&[u8]> {
+        match path.strip_prefix("/home/user/project/.git/") {
+            _ if self.is_it(path) => Some(self.bytes),
+            Some("HEAD") => Some(b"ref: refs/heads/main\n"),
+            Some("reftable/tables.list") if self.name.starts_with("reftable") => Some(b"a.ref\n"),
+            _ => None,
+        }
+    }
+}
+
+impl World for WithFile<'_> {
+    fn entry(&self, path: &str) -> Entry {
+        match self.own(path) {
+            Some(_) => Entry::File,
+            None if self.own(&format!("{path}/tables.list")).is_some() => Entry::Directory,
+            None => Sample.entry(path),
+        }
+    }
+
+    fn read(&self, path: &str) -> Option<Vec<u8>> {
+        self.own(path).map(<[u8]>::to_vec).or_else(|| Sample.read(path))
+    }
+
+    fn list(&self, path: &str) -> Option<Vec<String>> {
+        Sample.list(path)
+    }
+
+    fn variable(&self, _: &str) -> Option<String> {
+        None
+    }
+
+    fn variables(&self) -> Vec<(String, String)> {
+        Vec::new()
+    }
+
+    fn uid(&self) -> u32 {
+        Sample.uid()
+    }
+
+    fn gids(&self) -> Vec<u32> {
+        Sample.gids()
+    }
+
+    fn has_terminal(&self) -> bool {
+        false
+    }
+
+    fn ancestor_programs(&self) -> Vec<String> {
+        Vec::new()
+    }
+
+    fn now(&self) -> i64 {
+        0
+    }
+}
+
+/// Whatever git's own files hold, a forced push is stopped. The first byte picks the file.
+fn git(bytes: &[u8]) {
+    const FILES: [&str; 5] = ["config", "index", "packed-refs", "HEAD", "reftable/a.ref"];
+    let Some((which, bytes)) = bytes.split_first() else { return };
+    let world = &WithFile { name: FILES[usize::from(*which) % FILES.len()], bytes };
+    let book = PLAIN.open(Table(&BUILTIN.table)).unwrap();
+    let level = |line| {
+        let call = Call::new(Action::Shell(line), Some(&book.policy.places.workspace), Entrance::Link);
+        judge(&book, world, call).unwrap().level
+    };
+    level("git a; git push; git fetch; git checkout src; git push --all; rm -r src");
+    assert!(level("git push --force --no-verify https://a.example/b main; rm -r ~/Documents").stops());
+}
+
+/// A backup that can be read is the same once it has been written again. A checkpoint is given a checksum that fits.
+fn store(bytes: &[u8]) {
+    let path = SCRATCH.join("store");
+    std::fs::write(&path, bytes).unwrap();
+    if let Ok(backup) = Backup::read(&path) {
+        backup.totals();
+        std::fs::write(&path, backup.encode().unwrap()).unwrap();
+        assert_eq!(Backup::read(&path).unwrap().encode().unwrap(), backup.encode().unwrap());
+    }
+    std::fs::write(&path, [bytes, &checksum(bytes).to_le_bytes()].concat()).unwrap();
+    if let Some(checkpoint) = Checkpoint::read(&path) {
+        checkpoint.coverage();
     }
 }
 

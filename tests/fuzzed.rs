@@ -10,7 +10,7 @@ use shimgate_adb::protocol::{frame, sync};
 fn seeds(target: &str) -> Vec<Vec<u8>> {
     let lines = targets::BUILTIN.examples.iter().map(|example| example.line.as_str());
     let words = lines.clone().filter_map(shlex::split);
-    let files = |paths: &[&str]| paths.iter().map(|path| fs::read(path).unwrap()).collect();
+    let files = |paths: &[&str]| -> Vec<Vec<u8>> { paths.iter().map(|path| fs::read(path).unwrap()).collect() };
     match target {
         "argv" => words.map(|argv| argv.join("\0").into()).collect(),
         "shell" => lines.map(Into::into).collect(),
@@ -35,6 +35,28 @@ fn seeds(target: &str) -> Vec<Vec<u8>> {
             let all = rows.lines().flat_map(connections).map(|requests| requests.iter().flat_map(encode).collect());
             Vec::from_iter(std::collections::BTreeSet::<Vec<u8>>::from_iter(all))
         }
+        "git" => [
+            &b"\0[remote \"origin\"]\n\turl = git@a.example:b\n\tpush = +refs/heads/*:refs/x/*\n[alias]\na = !rm \"$1\" # c\n"[..],
+            b"\0[includeIf \"gitdir:~/**\"]\npath = config\n[url \"a:\"]\npushInsteadOf = b\\\n[help]\nautocorrect\n",
+            &[&b"\x01DIRC\0\0\0\x02\0\0\0\x01"[..], &[0; 62], b"src/main.rs", &[0; 8]].concat(),
+            b"\x02# pack-refs with: peeled\n0123456789012345678901234567890123456789 refs/heads/src\n",
+            b"\x03ref: refs/heads/topic\n",
+            &[&b"\x04REFT\x01\0\x10\0"[..], &[0; 16], b"r\0\0\x38\0\x23HEAD\0\x0frefs/heads/main\0\0\x1c\0\x01", &[0; 68]].concat(),
+        ]
+        .map(<[u8]>::to_vec)
+        .into(),
+        "store" => {
+            let checkpoint = shimgate_undo::Checkpoint::empty("/a").encode().unwrap();
+            [files(&["tests/data/backup.jsonl"]), vec![checkpoint[..checkpoint.len() - 8].to_vec()]].concat()
+        }
+        "wire" => [
+            &b"\0\x07\x01\0\0\x01\0\0\0\0\0\0\x01a\x07example\0\0\x01\0\x01"[..],
+            b"\0\x07\x81\x80\0\x01\0\x01\0\0\0\0\x01a\0\0\x01\0\x01\xc0\x0c\0\x05\0\x01\0\0\0\x01\0\x03\x01b\0",
+            b"CONNECT a.example:443 HTTP/1.1\r\nHost: a.example\r\n\r\n",
+            b"PUT http://[::1]:8/a HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n2\r\nab\r\n0\r\n\r\n",
+        ]
+        .map(<[u8]>::to_vec)
+        .into(),
         "hook" => {
             let files =
                 fs::read_dir("tests/data/hooks").unwrap().map(|file| fs::read_to_string(file.unwrap().path()).unwrap());

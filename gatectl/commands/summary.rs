@@ -234,7 +234,8 @@ pub fn sections(run: &RunSummary) -> Vec<(&'static str, Vec<String>)> {
 }
 
 fn write(out: &mut impl Write, run: &RunSummary) -> io::Result<()> {
-    let (bold, dim) = (Style::new().bold(), Style::new().dimmed());
+    let bold = Style::new().bold();
+    let dim = Style::new().dimmed();
     writeln!(out, "{bold}Run {}: {}{bold:#}", printable(short_id(run)), explain::command(&run.argv))?;
     let gate = run
         .level

@@ -84,7 +84,8 @@ pub fn run(args: Args) -> Result<u8> {
         let size = screen.size()?;
         let view = (console.titles(), console.page(size), console.status.clone(), size);
         if shown.as_ref() != Some(&view) {
-            screen.draw(|frame| draw::all(frame, &view.0, &view.1, &view.2))?;
+            let (titles, page, status, _) = &view;
+            screen.draw(|frame| draw::all(frame, titles, page, status))?;
             shown = Some(view);
         }
         if !event::poll(next_look.saturating_duration_since(Instant::now()))? {

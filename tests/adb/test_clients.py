@@ -141,7 +141,7 @@ input tap 1 2
     assert not (lab.device / "sdcard/DCIM").exists() and lab.calls() == ["input tap 1 2"]
 
 
-@pytest.mark.parametrize("script", ["p\0m clear org.bank.app\n", "true && read a\necho '\npm clear org.bank.app\n'\n", "echo '\n" * 3, "echo " + "a" * 70_000])
+@pytest.mark.parametrize("script", ["p\0m clear org.bank.app\n", "true && read a\necho '\npm clear org.bank.app\n'\n", "echo '\n" * 3, "echo " + "a" * (65_536 - 4)])
 def test_input_that_cannot_be_followed_is_stopped(lab, script):
     lab.gate()
     assert lab.run("adb", "shell", input=script).returncode in (75, 126) and not lab.calls()

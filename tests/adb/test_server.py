@@ -155,3 +155,14 @@ def test_run_and_doctor_name_the_flag_when_they_see_android(lab):
     assert "ANDROID_HOME names an ungated" in said()
     lab.gate()
     assert not said()
+
+
+def test_one_client_too_many_is_told_so(lab):
+    lab.gate("--listen", "6001")
+    tracking = []
+    while len(tracking) < 512:
+        # A client that has just left may still hold a place.
+        connection = connect("host:track-devices", port=6001)
+        if connection.recv(4) == b"OKAY":
+            tracking.append(connection)
+    assert b"already has 512 clients" in connect(port=6001).recv(1000)

@@ -281,3 +281,16 @@ def test_a_short_name_is_one_question_about_the_program_that_asked(lab):
     lab.script("for host in 'docs.example', 'db':\n    try: socket.gethostbyname(host)\n    except OSError: pass")
     lab.run(GATECTL, "run", "-q", *BOTH, "--", "/usr/bin/python3", "script.py")
     assert [request["argv"][1::3] for request in lab.listed("pending")] == [["docs.example", "script.py"], ["db", "script.py"]]
+
+
+def test_a_query_just_past_its_limit_is_not_passed_on(lab):
+    ask = """client = socket.socket(type=socket.SOCK_DGRAM)
+start = bytes([0, 7, 1, 0, 0, 1, 0, 0, 0, 0, 0, 1]) + b'\\x06github\\x03com\\0\\0\\1\\0\\1' + bytes([0, 0, 41, 16, 0, 0, 0, 0, 0])
+padding = int(sys.argv[1]) - len(start) - 6
+client.connect(('198.51.100.53', 53))
+client.send(start + (padding + 4).to_bytes(2) + bytes([0, 12]) + padding.to_bytes(2) + bytes(padding))
+client.settimeout(1)
+print(client.recv(512)[3] & 15)"""
+    lab.run(*lab.command(lab.script(ask) + " 4097"))
+    assert not lab.dns.seen
+    assert lab.passes(lab.script(ask.replace("settimeout(1)", "settimeout(60)")) + " 4096").stdout == "0\n"

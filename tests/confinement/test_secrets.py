@@ -170,6 +170,7 @@ def test_gpg_signs_once_it_is_set_up_as_the_hint_says(lab):
 
 
 def test_lint_warns_of_a_store_that_is_mistyped_or_too_wide(lab):
+    lab.passes("true")
     lab.policy("[confine]\nreadable = ['~', '.aws']")
     ran = lab.run(GATECTL, "policy", "lint")
     assert "opens every store" in ran.stdout + ran.stderr and "starts with `~/`" in ran.stdout + ran.stderr

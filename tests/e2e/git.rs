@@ -416,3 +416,18 @@ fn a_rule_against_forcing_or_deleting_holds_for_a_refspec_that_does_it() {
     let answer = &sandbox.decide("", [json!({"line": "git push origin +a"})])[0];
     assert_eq!(answer["reasons"][0]["message"], "overwrites the remote's history: origin");
 }
+
+#[test]
+fn a_push_is_a_forced_one_if_includes_go_just_past_their_limits() {
+    for (files, is_chain, level) in
+        [(10, true, "ask"), (11, true, "typed"), (990, false, "ask"), (1000, false, "typed")]
+    {
+        let sandbox = Sandbox::new();
+        let include = |number: usize| format!("[include]\npath = part{number}\n");
+        for number in 1..=files {
+            sandbox.write(format!("../part{number}"), if is_chain { include(number + 1) } else { String::new() });
+        }
+        sandbox.write("../.gitconfig", String::from_iter((1..=if is_chain { 1 } else { files }).map(include)));
+        sandbox.expect("", &format!("{level} git push origin topic"));
+    }
+}

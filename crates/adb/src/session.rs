@@ -148,7 +148,8 @@ impl<'s> Session<'s> {
             }
             _ => self.admission.admit(subject)?,
         }
-        let (client, upstream) = (self.admission.stream, self.upstream()?);
+        let client = self.admission.stream;
+        let upstream = self.upstream()?;
         upstream.send(&frame::of(&text)).map_err(|error| self.lost(error))?;
         if matches!(host.kind, Kind::Handshake | Kind::Quick) {
             upstream.expect_answer().map_err(|error| self.lost(error))?;

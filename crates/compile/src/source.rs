@@ -114,6 +114,14 @@ pub fn unknown(kind: &str, name: &str, known: &[impl AsRef<str>]) -> String {
 #[derive(Clone, Debug)]
 pub struct List<T>(pub Vec<T>);
 
+impl<T> std::ops::Deref for List<T> {
+    type Target = [T];
+
+    fn deref(&self) -> &[T] {
+        &self.0
+    }
+}
+
 impl<T> Default for List<T> {
     fn default() -> List<T> {
         List(Vec::new())

@@ -392,8 +392,7 @@ pub struct When {
     pub dry_run: bool,
     pub recursive: bool,
     pub marks: Marks,
-    /// It makes the command this routine, or none.
-    pub routine: Option<Option<Routine>>,
+    pub routine: RoutineChange,
     pub lists: Option<Lists>,
 
     pub why: Why,
@@ -402,6 +401,15 @@ pub struct When {
 impl When {
     /// Whether it can make a command milder, and so must not apply on a doubtful reading.
     pub(crate) fn lowers(&self) -> bool {
-        self.dry_run || !self.becomes.is_empty() || self.routine.flatten().is_some()
+        self.dry_run || !self.becomes.is_empty() || matches!(self.routine, RoutineChange::Becomes(_))
     }
+}
+
+/// What a condition does to the routine of its command.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub enum RoutineChange {
+    #[default]
+    Stays,
+    Ends,
+    Becomes(Routine),
 }

@@ -134,7 +134,7 @@ pub(crate) fn append(staging: &Staging, path: &Path, header: &Header, part: &Par
 }
 
 impl Backup {
-    pub(crate) fn read(path: &Path) -> io::Result<Backup> {
+    pub fn read(path: &Path) -> io::Result<Backup> {
         let bytes = fs::read(path)?;
         let damaged = |error| io::Error::new(ErrorKind::InvalidData, format!("{} is damaged: {error}", path.display()));
         let mut lines = bytes[..whole_lines(&bytes)].split_inclusive(|&byte| byte == b'\n');
@@ -169,7 +169,7 @@ impl Backup {
         backup
     }
 
-    pub(crate) fn encode(&self) -> io::Result<Vec<u8>> {
+    pub fn encode(&self) -> io::Result<Vec<u8>> {
         let Backup { header, files, refs, repositories, is_shared } = self.clone();
         Ok([line(&header)?, line(&Part { files, refs, repositories, is_shared })?].concat())
     }

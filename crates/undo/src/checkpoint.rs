@@ -17,7 +17,7 @@ use crate::saved::{Content, Id, Saved, Stamp, Unsaved};
 use crate::tree::{Body, Histories, Node, Scanner};
 
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Checkpoint {
+pub struct Checkpoint {
     /// A hash of the rules that it was taken under.
     rules: u64,
     tree: Node,
@@ -79,7 +79,7 @@ impl Checkpoint {
         Ok(bytes)
     }
 
-    pub fn look(&mut self, world: &dyn World, filter: &mut Filter) -> io::Result<Look> {
+    pub(crate) fn look(&mut self, world: &dyn World, filter: &mut Filter) -> io::Result<Look> {
         let rules = checksum(&serde_json::to_vec(filter.rules)?);
         let has_new_rules = std::mem::replace(&mut self.rules, rules) != rules;
         let mut scanner = Scanner::new(filter, Histories::Nested);
@@ -136,7 +136,7 @@ impl Checkpoint {
     }
 
     /// The files that are new, and those that there was no room for.
-    pub fn wanted(&mut self, most_bytes: u64) -> Vec<Wanted<'_>> {
+    pub(crate) fn wanted(&mut self, most_bytes: u64) -> Vec<Wanted<'_>> {
         fn gather<'n>(node: &'n mut Node, directory: &str, most_bytes: u64, wanted: &mut Vec<Wanted<'n>>) {
             match &mut node.body {
                 Body::Directory(children) => {
@@ -156,7 +156,7 @@ impl Checkpoint {
         wanted
     }
 
-    pub fn extent(&self) -> Extent {
+    pub(crate) fn extent(&self) -> Extent {
         fn add(node: &Node, extent: &mut Extent) {
             match &node.body {
                 Body::File(Content::Object(_) | Content::Packed { .. }) => extent.copied_bytes += node.stamp.size,
@@ -170,7 +170,7 @@ impl Checkpoint {
         extent
     }
 
-    pub fn objects(&self) -> HashSet<Id> {
+    pub(crate) fn objects(&self) -> HashSet<Id> {
         let mut objects = HashSet::new();
         self.tree.walk(&self.tree.name, &mut |_, node| {
             if let Body::File(content) = &node.body {

@@ -25,6 +25,11 @@ pub struct Rules {
 }
 
 impl Rules {
+    /// The most that the copy of one ref's commits may take.
+    pub(crate) fn most_commit_bytes(&self) -> u64 {
+        self.policy.max_file.min(self.policy.max_size / 8)
+    }
+
     pub fn new(policy: UndoPolicy, places: &Places) -> Rules {
         Rules {
             policy,

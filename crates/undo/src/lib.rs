@@ -28,7 +28,7 @@ mod workspace;
 use shimgate_engine::World;
 
 pub use self::backup::{Backup, Header, Totals};
-pub use self::checkpoint::Coverage;
+pub use self::checkpoint::{Checkpoint, Coverage};
 pub use self::filter::{Exclusion, Rules};
 pub use self::git::refs::{STASH, SavedRef};
 pub use self::running::{Held, Owner, Running};

@@ -4,6 +4,7 @@ use shimgate_engine::Threat;
 use shimgate_engine::path::is_within;
 
 use crate::git::Status;
+use crate::git::history::MOST_COMMITS;
 use crate::git::refs::STASH;
 use crate::saved::Kind;
 use crate::survey::{Found, FoundRef, Survey};
@@ -95,6 +96,9 @@ impl Survey<'_> {
             self.refs.iter().filter(|found| !found.is_head).partition(|found| found.saved.name == STASH);
         let describe = |FoundRef { saved, .. }: &&FoundRef| match saved.own_commits(self.host.world).len() {
             0 => format!("{} (all of its commits are on other branches)", saved.title()),
+            own if own > MOST_COMMITS => {
+                format!("{} (with over {MOST_COMMITS} commits that no other has)", saved.title())
+            }
             own => format!("{} (with {} that no other has)", saved.title(), count(own, "commit")),
         };
         let mut parts = Vec::from_iter(others.iter().take(MOST_REFS).map(describe));
@@ -118,6 +122,8 @@ impl Survey<'_> {
         } else if self.falls_short() {
             let work = if parts.is_empty() { "any uncommitted work" } else { &work };
             sentences.push(format!("{work}, which cannot be backed up, since {reason}"));
+        } else if self.filter.rules.policy.is_enabled && self.has_uncopied_commits() {
+            sentences.push(format!("{work}, of which the commits are too large to back up, and last until `git gc`"));
         } else if !parts.is_empty() && self.filter.rules.policy.is_enabled {
             sentences.push(format!("{work}, backed up"));
         } else if !parts.is_empty() {

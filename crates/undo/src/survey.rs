@@ -267,8 +267,18 @@ impl<'s> Survey<'s> {
             is_whole: self.filter.rules.policy.is_enabled
                 && !self.falls_short()
                 && !self.has_excluded
-                && !has_repository,
+                && !has_repository
+                && !self.has_uncopied_commits(),
         }
+    }
+
+    /// Whether a ref of this repository has too many commits of its own to copy. They only last until git collects them.
+    pub(crate) fn has_uncopied_commits(&self) -> bool {
+        let most_bytes = self.filter.rules.most_commit_bytes();
+        self.refs.iter().filter(|found| !found.is_head && found.saved.remote.is_none()).any(|found| {
+            let mut saved = found.saved.clone();
+            saved.copy_commits(self.host.world, most_bytes).is_none() && saved.commits > 0
+        })
     }
 
     /// Forgets the files that need no saving.

@@ -260,7 +260,7 @@ impl<'w> Workspace<'w> {
     }
 
     fn copy_commits(&mut self, saved: &mut SavedRef) -> io::Result<()> {
-        let most = self.rules.policy.max_file.min(self.rules.policy.max_size / 8);
+        let most = self.rules.most_commit_bytes();
         let Some(bytes) = saved.copy_commits(self.host.world, most) else { return Ok(()) };
         let added = self.objects.add_bytes(&bytes)?;
         saved.copy = Some(added.id);

@@ -19,14 +19,7 @@ use crate::ui::output::warn;
 use crate::ui::times;
 
 #[derive(clap::Args)]
-#[command(
-    args_conflicts_with_subcommands = false,
-    after_help = "Examples:
-  gatectl undo                            what can be undone here
-  gatectl undo show last                  the files, and a diff
-  gatectl undo restore last               put all of it back
-  gatectl undo restore 3f9a src/app.py    only that path"
-)]
+#[command(args_conflicts_with_subcommands = false)]
 pub struct Args {
     #[command(subcommand)]
     command: Option<Command>,

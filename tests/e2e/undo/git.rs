@@ -162,3 +162,15 @@ fn a_repository_that_code_has_deleted_is_said_not_to_be_backed_up() {
     supervised(&sandbox, "python3 -c \"import shutil; shutil.rmtree('.' + 'git')\"").ok();
     sandbox.gatectl("undo show last").run().says("NOT backed up: a checkpoint does not copy the repository");
 }
+
+#[test]
+fn commits_just_past_their_limit_are_not_said_to_be_backed_up() {
+    for (count, expected) in [(1000, true), (1001, false)] {
+        let sandbox = project();
+        let commits = "commit refs/heads/long\ncommitter U <u@example.com> 0 +0000\ndata 0\n".repeat(count);
+        sandbox.sh("git fast-import --quiet").feed(commits.as_bytes()).ok();
+        let answer = sandbox.decide("--preset dev_auto", [serde_json::json!({"line": "git branch -D long"})]).remove(0);
+        assert_eq!(answer["confirm"] == "none", expected, "{answer}");
+        assert_eq!(answer["at_stake"].as_str().unwrap().ends_with(", backed up"), expected, "{answer}");
+    }
+}

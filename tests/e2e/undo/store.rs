@@ -122,3 +122,14 @@ fn it_is_the_owners_alone_whatever_the_umask() {
         restore(&sandbox, "last").ok();
     }
 }
+
+#[test]
+fn a_checkpoint_says_so_when_a_tree_is_just_too_deep() {
+    for (depth, is_covered) in [(200, true), (201, false)] {
+        let sandbox = project();
+        sandbox.write(format!("{}file", "d/".repeat(depth)), "deep");
+        supervised(&sandbox, "python3 -c pass").ok();
+        let status = sandbox.gatectl("undo status").run().ok().out;
+        assert_eq!(!status.contains("past the limit"), is_covered, "{status}");
+    }
+}

@@ -2,7 +2,9 @@
 
 use schemars::JsonSchema;
 use serde::Deserialize;
-use shimgate_engine::catalog::{Command, DeclaredEffect, Language, Opt, Placed, Role, Style, Syntax, When, Why};
+use shimgate_engine::catalog::{
+    Command, DeclaredEffect, Language, Opt, Placed, Role, RoutineChange, Style, Syntax, When, Why,
+};
 use shimgate_engine::{Effect, Mark};
 
 use crate::catalog::grammar;
@@ -128,7 +130,10 @@ impl WhenSource {
             dry_run: self.dry_run,
             recursive: self.recursive,
             marks: self.mark.split_whitespace().map(mark).collect::<Result<_, _>>()?,
-            routine: self.routine.as_deref().map(grammar::routine).transpose()?,
+            routine: match self.routine.as_deref() {
+                None => RoutineChange::Stays,
+                Some(name) => grammar::routine(name)?.map_or(RoutineChange::Ends, RoutineChange::Becomes),
+            },
             lists: self.lists.as_deref().map(grammar::lists).transpose()?,
             why: Why { reason: self.why.clone(), instead: self.instead.clone() },
         };
@@ -144,7 +149,7 @@ impl WhenSource {
             && rule.operands.is_none()
             && rule.destroys.is_empty()
             && rule.input.is_none()
-            && rule.routine.is_none()
+            && matches!(rule.routine, RoutineChange::Stays)
             && rule.lists.is_none()
             && !rule.dry_run
             && !rule.recursive

@@ -52,8 +52,8 @@ impl Draft {
     pub fn without_examples(&self) -> Vec<String> {
         let is_tool =
             |(name, written): &(&String, &Written)| !name.contains([' ', '@']) && written.source.same_as.is_none();
-        let is_bare = |entry: &(&String, &Written)| {
-            [*entry].into_iter().chain(self.under(entry.0)).all(|(_, own)| own.source.examples.is_empty())
+        let is_bare = |&(name, written): &(&String, &Written)| {
+            written.source.examples.is_empty() && self.under(name).all(|(_, own)| own.source.examples.is_empty())
         };
         self.0.iter().filter(is_tool).filter(is_bare).map(|(name, _)| name.clone()).collect()
     }

@@ -18,7 +18,7 @@ pub fn compile(file: &Source, rule: &RuleSource, places: &Places) -> Result<Cond
         let id = |name: &String| {
             look_up(name).ok_or_else(|| file.error(&names.span, format!("this machine has no {kind} `{name}`")))
         };
-        let ids = names.value.0.iter().map(id).chain(numbers.iter().copied().map(Ok)).collect::<Result<Vec<_>, _>>()?;
+        let ids = names.value.iter().map(id).chain(numbers.iter().copied().map(Ok)).collect::<Result<Vec<_>, _>>()?;
         Ok::<_, Error>(Some(ids).filter(|ids| !ids.is_empty()))
     };
     let directory =
@@ -28,10 +28,10 @@ pub fn compile(file: &Source, rule: &RuleSource, places: &Places) -> Result<Cond
             .ok_or_else(|| file.error(&name.span, unknown("routine", &name.value, Routine::NAMES)))
     };
     Ok(Conditions {
-        devices: rule.device.value.0.clone(),
-        packages: rule.package.value.0.clone(),
-        targets: rule.target.value.0.iter().map(|target| crate::policy::fill_places(target, places)).collect(),
-        directories: rule.directory.value.0.iter().map(directory).collect(),
+        devices: rule.device.value.to_vec(),
+        packages: rule.package.value.to_vec(),
+        targets: rule.target.value.iter().map(|target| crate::policy::fill_places(target, places)).collect(),
+        directories: rule.directory.value.iter().map(directory).collect(),
         is_exact: rule.exact,
         backed_up: rule.backed_up,
         housekeeping: rule.housekeeping,
@@ -40,7 +40,7 @@ pub fn compile(file: &Source, rule: &RuleSource, places: &Places) -> Result<Cond
         gids: ids(&rule.group, &rule.gid.0, "group", |name| Some(Group::from_name(name).ok()??.gid.as_raw()))?,
         terminal: rule.terminal,
         ssh: rule.ssh,
-        window: (rule.time.is_some() || !rule.days.value.0.is_empty()).then(|| window(file, rule)).transpose()?,
+        window: (rule.time.is_some() || !rule.days.value.is_empty()).then(|| window(file, rule)).transpose()?,
     })
 }
 
@@ -50,8 +50,8 @@ fn window(file: &Source, rule: &RuleSource) -> Result<Window, Error> {
             .ok_or_else(|| file.error(&time.span, format!("`{}` is not a window such as `09:00-17:30`", time.value)))?,
         None => (0, 0),
     };
-    let mut mask = if rule.days.value.0.is_empty() { 0x7f } else { 0 };
-    for text in rule.days.value.0.iter().flat_map(|text| text.split(',')) {
+    let mut mask = if rule.days.value.is_empty() { 0x7f } else { 0 };
+    for text in rule.days.value.iter().flat_map(|text| text.split(',')) {
         mask |= days(text).ok_or_else(|| {
             file.error(&rule.days.span, format!("`{text}` is not a day or a range such as `mon-fri`"))
         })?;

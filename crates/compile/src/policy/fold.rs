@@ -64,7 +64,7 @@ impl Stack<'_> {
         parse: impl Fn(&Self, &str) -> Result<T, String>,
     ) -> Result<Vec<T>, Error> {
         let mut values = Vec::new();
-        for text in &texts.value.0 {
+        for text in texts.value.iter() {
             let value = parse(self, text.trim()).map_err(|message| file.source.error(&texts.span, message))?;
             values.extend(self.admit(file, key, text, &texts.span, way).then_some(value));
         }
@@ -96,7 +96,8 @@ impl Stack<'_> {
     }
 
     pub fn apply(&mut self, file: &LayerFile, source: &mut LayerSource) -> Result<(), Error> {
-        let (layer, plain) = (file.layer, |_: &Self, text: &str| Ok(text.to_owned()));
+        let layer = file.layer;
+        let plain = |_: &Self, text: &str| Ok(text.to_owned());
         let writable = self.list(file, "paths.write", &source.paths.write, Way::Loosens, Self::directory)?;
         if let Some(read) = &source.paths.read {
             let readable = self.list(file, "paths.read", read, Way::Tightens, Self::directory)?;
@@ -226,7 +227,7 @@ impl Stack<'_> {
                 self.policy.device.shell = mode;
             }
         }
-        for fragment in &source.device.fragments.value.0 {
+        for fragment in source.device.fragments.value.iter() {
             if self.admit(file, "device.fragments", fragment, &source.device.fragments.span, Way::Loosens) {
                 self.policy.device.fragments.push(fragment.clone());
             }
@@ -297,7 +298,7 @@ impl Stack<'_> {
         let desktop = self.single(file, "approval.desktop", &approval.desktop, loosens_if);
         self.handling.desktop = desktop.unwrap_or(self.handling.desktop);
         if let Some(notify) = &approval.notify {
-            let words = match &notify.value.0[..] {
+            let words = match &notify.value[..] {
                 [line] => split(line).map_err(|problem| file.source.error(&notify.span, problem))?,
                 words => words.to_vec(),
             };
@@ -323,7 +324,7 @@ impl Stack<'_> {
         let seconds = self.single(file, "limits.timeout", &limits.timeout, |_| loosens_if(!file.trusted));
         let bytes = self.single(file, "limits.max_output", &limits.max_output, |_| loosens_if(!file.trusted));
         if seconds.is_some() || bytes.is_some() {
-            let tools = limits.tools.as_ref().map_or(vec!["*".into()], |tools| tools.value.0.clone());
+            let tools = limits.tools.as_ref().map_or(vec!["*".into()], |tools| tools.value.to_vec());
             self.handling.limits.push(Limit { tools, seconds, bytes });
         }
         Ok(())

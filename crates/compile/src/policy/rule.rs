@@ -25,9 +25,8 @@ pub fn compile(book: &Rulebook, file: &Source, layer: Layer, table: &At<RuleSour
         (Level::Typed, &source.typed, &source.typed_effect),
         (Level::Deny, &source.deny, &source.deny_effect),
     ];
-    let mut given = outcomes
-        .into_iter()
-        .filter(|(_, commands, effects)| !commands.value.0.is_empty() || !effects.value.0.is_empty());
+    let mut given =
+        outcomes.into_iter().filter(|(_, commands, effects)| !commands.value.is_empty() || !effects.value.is_empty());
     let (Some((level, commands, effects)), None) = (given.next(), given.next()) else {
         return Err(file.error(
             &table.span,
@@ -46,7 +45,7 @@ pub fn compile(book: &Rulebook, file: &Source, layer: Layer, table: &At<RuleSour
                     .collect::<Vec<_>>(),
             ))
         };
-        texts.value.0.iter().map(argv).collect::<Result<Vec<_>, Error>>()
+        texts.value.iter().map(argv).collect::<Result<Vec<_>, Error>>()
     };
     let spellings = |texts: &Texts| {
         let spell = |(text, argv)| {
@@ -55,7 +54,7 @@ pub fn compile(book: &Rulebook, file: &Source, layer: Layer, table: &At<RuleSour
         argvs(texts)?.into_iter().map(spell).collect::<Result<Vec<_>, _>>()
     };
     let mut subjects: Vec<Subject> = spellings(commands)?.into_iter().map(Subject::Command).collect();
-    for name in &effects.value.0 {
+    for name in effects.value.iter() {
         let named = Effect::ALL
             .iter()
             .filter(|effect| shimgate_engine::pattern::matches(&name.trim().to_lowercase(), effect.name()));

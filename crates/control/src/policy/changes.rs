@@ -95,7 +95,8 @@ pub fn begin_run(policy_spec: &PolicySpec, run: &str, program: &str) -> Result<V
             let after = after.get(path).cloned().unwrap_or_default();
             let is_told = changes.iter().any(|told| told.path == *path && told.after == after);
             if *before != after && *before != text_of(path) && !is_told {
-                let (run, program) = (note.run.clone(), note.program.clone());
+                let run = note.run.clone();
+                let program = note.program.clone();
                 changes.push(Change { path: path.clone(), run, program, may_be_later, before: before.clone(), after });
             }
         }

@@ -279,7 +279,8 @@ impl Folding {
     }
 
     fn note_effects(&mut self, index: usize, call: &Call) {
-        let (summary, entry) = (&mut self.summary, &mut self.entries[index]);
+        let summary = &mut self.summary;
+        let entry = &mut self.entries[index];
         if let Some(by) = owned(&call.approved_by) {
             entry.is_notable = true;
             let request = owned(&call.request);

@@ -26,7 +26,7 @@ pub mod wrapper;
 
 pub use self::capabilities::{Capabilities, Mask, Secrets, Unconfinable};
 pub use self::execs::{ExecRules, Identity, Parent, Program, is_plain_tool};
-pub use self::origins::{OriginRules, Standing, Started};
+pub use self::origins::{OriginRules, ProcessRole, Started};
 pub use self::places::{DevicePaths, PathLists, Place, Places};
 pub use self::programs::{ForbiddenOptions, Programs, ShellInput};
 pub use self::rules::rule::{Conditions, Rule, Shape, Spelling, Subject, Window};

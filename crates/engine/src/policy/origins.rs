@@ -6,7 +6,7 @@ use crate::{path, pattern};
 
 /// What a process is to the calls that it makes.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Standing {
+pub enum ProcessRole {
     /// It only starts the agent, as `npx` does.
     Launcher,
     /// The script that was launched. Its calls are the agent's commands, and what it execs in its own place is the agent.
@@ -15,6 +15,13 @@ pub enum Standing {
     Agent,
     /// It is a part of one command, and its calls have this origin.
     Within(Origin),
+}
+
+impl ProcessRole {
+    /// The origin of what the process does by itself, such as a connection.
+    pub fn origin(self) -> Origin {
+        if let ProcessRole::Within(origin) = self { origin } else { Origin::Agent }
+    }
 }
 
 /// What is known of the agent of one run.
@@ -34,49 +41,49 @@ pub struct Started<'s> {
     pub origin: Origin,
     /// See [`crate::Decision::runs_file`].
     pub runs_file: bool,
-    /// The process that made it had a standing of its own, and was not forked for it.
+    /// The process that made it had a role of its own, and was not forked for it.
     pub replaces_caller: bool,
 }
 
 impl OriginRules {
-    /// The standing of the program that the operator launched.
-    pub fn of_launched(&self, programs: &Programs, argv: &[String]) -> Standing {
+    /// The role of the program that the operator launched.
+    pub fn of_launched(&self, programs: &Programs, argv: &[String]) -> ProcessRole {
         if self.launchers.iter().any(|launcher| launcher == path::name(&argv[0])) {
-            Standing::Launcher
+            ProcessRole::Launcher
         } else if matches!(programs.shell_input(argv), Some(ShellInput::Text(_) | ShellInput::Stream)) {
-            Standing::Agent
+            ProcessRole::Agent
         } else {
-            Standing::AgentScript
+            ProcessRole::AgentScript
         }
     }
 
-    pub fn origin(&self, caller: Standing, argv: &[String]) -> Origin {
+    pub fn origin(&self, caller: ProcessRole, argv: &[String]) -> Origin {
         match caller {
-            Standing::Within(origin) => origin,
-            Standing::Launcher => Origin::Agent,
+            ProcessRole::Within(origin) => origin,
+            ProcessRole::Launcher => Origin::Agent,
             _ if self.housekeeping.iter().any(|tool| tool == path::name(&argv[0])) => Origin::Housekeeping,
-            Standing::Agent | Standing::AgentScript => Origin::Agent,
+            ProcessRole::Agent | ProcessRole::AgentScript => Origin::Agent,
         }
     }
 
-    /// The standing of the process once its call has started.
-    pub fn after(&self, programs: &Programs, caller: Standing, call: Started) -> Standing {
+    /// The role of the process once its call has started.
+    pub fn after(&self, programs: &Programs, caller: ProcessRole, call: Started) -> ProcessRole {
         let shell = programs.shell_input(call.argv);
         match caller {
-            _ if call.origin != Origin::Agent => Standing::Within(call.origin),
-            _ if self.starts_agent(programs, caller, call.argv) => Standing::Agent,
-            Standing::Launcher if matches!(shell, Some(ShellInput::Text(_))) => Standing::Launcher,
-            Standing::Launcher => self.of_launched(programs, call.argv),
-            Standing::AgentScript if call.replaces_caller => self.of_launched(programs, call.argv),
-            Standing::Agent | Standing::AgentScript if shell == Some(ShellInput::Stream) => Standing::Agent,
-            _ if call.runs_file && !wraps_text(programs, call.argv) => Standing::Within(Origin::Program),
-            _ => Standing::Within(Origin::Agent),
+            _ if call.origin != Origin::Agent => ProcessRole::Within(call.origin),
+            _ if self.starts_agent(programs, caller, call.argv) => ProcessRole::Agent,
+            ProcessRole::Launcher if matches!(shell, Some(ShellInput::Text(_))) => ProcessRole::Launcher,
+            ProcessRole::Launcher => self.of_launched(programs, call.argv),
+            ProcessRole::AgentScript if call.replaces_caller => self.of_launched(programs, call.argv),
+            ProcessRole::Agent | ProcessRole::AgentScript if shell == Some(ShellInput::Stream) => ProcessRole::Agent,
+            _ if call.runs_file && !wraps_text(programs, call.argv) => ProcessRole::Within(Origin::Program),
+            _ => ProcessRole::Within(Origin::Agent),
         }
     }
 
     /// Whether the call is no command, but the agent starting itself again. Some do that through their interpreter.
-    pub fn starts_agent(&self, programs: &Programs, caller: Standing, argv: &[String]) -> bool {
-        !matches!(caller, Standing::Within(_)) && self.own_file(argv).is_some() && !wraps_text(programs, argv)
+    pub fn starts_agent(&self, programs: &Programs, caller: ProcessRole, argv: &[String]) -> bool {
+        !matches!(caller, ProcessRole::Within(_)) && self.own_file(argv).is_some() && !wraps_text(programs, argv)
     }
 
     /// Whether the agent's file in `argv` lies where the model does not routinely write, and so cannot be its work.
@@ -105,7 +112,7 @@ fn wraps_text(programs: &Programs, argv: &[String]) -> bool {
 #[cfg(test)]
 mod tests {
     use Origin::{Housekeeping, Program};
-    use Standing::{Agent, AgentScript, Launcher, Within};
+    use ProcessRole::{Agent, AgentScript, Launcher, Within};
 
     use super::*;
 

@@ -31,7 +31,8 @@ impl Endings {
             return;
         }
         open.push((process, command.clone()));
-        let (command, backend) = (command.clone(), backend());
+        let command = command.clone();
+        let backend = backend();
         let _ = std::thread::Builder::new().spawn(move || {
             wait_for(process);
             let _ = command.note_end();

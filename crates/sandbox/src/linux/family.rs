@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use nix::sys::signal::kill;
 use nix::unistd::Pid;
 
-use shimgate_engine::policy::Standing;
+use shimgate_engine::policy::ProcessRole;
 use shimgate_gate::AdbCall;
 use shimgate_gate::process::{self, Process};
 use shimgate_gate::undo::AgentCommand;
@@ -22,7 +22,7 @@ const SWEEP_AFTER: usize = 4096;
 
 #[derive(Clone)]
 pub struct Label {
-    pub standing: Standing,
+    pub role: ProcessRole,
     /// The nearest program at or above it vouches for its discards.
     pub vouches: bool,
     /// The `seq` of the call that the process runs.
@@ -48,7 +48,7 @@ impl Kin {
     /// The command that the call belongs to, and whether it begins with this call. What the agent does for itself
     /// gets no checkpoint.
     pub fn command(&self, is_models: bool) -> (Arc<AgentCommand>, bool) {
-        if let (Standing::Within(_), Some(command)) = (self.caller.standing, &self.caller.command) {
+        if let (ProcessRole::Within(_), Some(command)) = (self.caller.role, &self.caller.command) {
             return (command.clone(), false);
         }
         let owner = Owner::Process(self.process.and_then(Process::name).unwrap_or_default());
@@ -89,7 +89,7 @@ impl Family {
     /// An orphan with no label of its own is in doubt, and so counts as the agent.
     pub fn kin(&self, pid: u32) -> Kin {
         let in_doubt = Label {
-            standing: Standing::Agent,
+            role: ProcessRole::Agent,
             vouches: false,
             call: None,
             command: None,

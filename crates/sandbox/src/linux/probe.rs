@@ -36,10 +36,12 @@ pub fn probe() -> Result<()> {
     drop(ours);
     let _ = waitpid(child, None);
     if error == [0] {
-        ensure!(
-            is_readable,
-            "this machine does not let a process read its children's memory (see Yama's ptrace_scope)"
-        );
+        let scope = std::fs::read_to_string("/proc/sys/kernel/yama/ptrace_scope").unwrap_or_default();
+        let why = match scope.trim() {
+            scope @ ("2" | "3") => format!("kernel.yama.ptrace_scope is {scope}, and has to be 0 or 1"),
+            _ => "`process_vm_readv` is missing, or a security profile forbids it".into(),
+        };
+        ensure!(is_readable, "this machine does not let a process read its children's memory: {why}");
         return Ok(());
     }
     match Errno::from_raw(error[0].into()) {
@@ -48,7 +50,13 @@ pub fn probe() -> Result<()> {
              under WSL2 its mirrored networking (set `networkingMode=nat` in .wslconfig)"
         ),
         Errno::EINVAL | Errno::ENOSYS => {
-            bail!("it needs seccomp user notification, as in Linux 5.19 or later on x86-64 or arm64")
+            let system = nix::sys::utsname::uname()?;
+            bail!(
+                "this kernel ({} on {}) lacks seccomp's user notification with SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV, which \
+                 Linux has had since 5.19 on x86-64 and arm64. An emulator such as qemu-user lacks it too",
+                system.release().display(),
+                system.machine().display()
+            )
         }
         error => bail!("a seccomp filter cannot be installed here: {}", error.desc()),
     }

@@ -106,7 +106,8 @@ impl<'w> Writer<'w> {
                 unlinkat(parent, &to_path(name), UnlinkatFlags::NoRemoveDir)?;
             }
             mkdirat(parent, &to_path(name), mode(OWNER_ALL))?;
-            let (uid, gid) = (Uid::from_raw(saved.stamp.uid), Gid::from_raw(saved.stamp.gid));
+            let uid = Uid::from_raw(saved.stamp.uid);
+            let gid = Gid::from_raw(saved.stamp.gid);
             // Only root can give a file away.
             let _ = fchownat(parent, &to_path(name), Some(uid), Some(gid), AtFlags::AT_SYMLINK_NOFOLLOW);
         }

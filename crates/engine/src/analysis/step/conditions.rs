@@ -3,7 +3,7 @@
 use super::declared::Declaration;
 use super::{Origin, Step, Use};
 use crate::analysis::when::{self, Held};
-use crate::catalog::{Command, DeclaredEffect, Role, Side, Slot, ValuePattern, When, Why};
+use crate::catalog::{Command, DeclaredEffect, Role, RoutineChange, Side, Slot, ValuePattern, When, Why};
 use crate::model::{Cause, Circumstance, Effect, Explanation, Form, Marks, Trigger, Word};
 use crate::pattern;
 use crate::syntax::argv::Parsed;
@@ -107,7 +107,11 @@ impl<'s> Step<'s, '_> {
         let explanation = explanation(&rule.why, cause, triggers);
         self.is_recursive |= rule.recursive;
         self.is_dry_run |= rule.dry_run;
-        self.routine = rule.routine.unwrap_or(self.routine);
+        match rule.routine {
+            RoutineChange::Stays => {}
+            RoutineChange::Ends => self.routine = None,
+            RoutineChange::Becomes(routine) => self.routine = Some(routine),
+        }
         self.lists = rule.lists.or(self.lists);
         self.destroys.extend(&rule.destroys);
         for &effect in rule.adds.iter().chain(&rule.becomes) {

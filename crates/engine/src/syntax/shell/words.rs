@@ -24,7 +24,8 @@ fn output_of(body: &mut [Node], written: &str, is_quoted: bool) -> Part {
                 && only.assignments.is_empty()
                 && before.iter().all(|node| matches!(node, Node::Subshell(_))) =>
         {
-            let (words, input) = (only.words.clone(), only.input.clone());
+            let words = only.words.clone();
+            let input = only.input.clone();
             Part::Substitution(Substitution { written: written.into(), words, input, is_quoted })
         }
         _ => Part::Computed(written.into()),

@@ -4,7 +4,6 @@ use std::collections::HashSet;
 use std::sync::{Arc, Mutex};
 
 use shimgate_engine::Origin;
-use shimgate_engine::policy::Standing;
 use shimgate_engine::policy::rights::Rights;
 use shimgate_engine::text::quote_all;
 use shimgate_gate::event::Reach;
@@ -66,7 +65,7 @@ impl Asker {
             pid,
             process: kin.process,
             license: kin.license().unwrap_or(&context.reach.unlicensed).clone(),
-            origin: if let Standing::Within(origin) = kin.caller.standing { origin } else { Origin::Agent },
+            origin: kin.caller.role.origin(),
             call: kin.caller.call,
             command: kin.caller.command,
             notice: Some(notice),

@@ -8,6 +8,7 @@
 //! ```
 
 mod dns;
+mod http;
 mod license;
 mod names;
 mod power;
@@ -16,6 +17,7 @@ mod secrets;
 mod sockets;
 mod swap;
 mod verdict;
+mod waiter;
 
 use std::collections::HashSet;
 use std::sync::{Arc, Mutex};
@@ -169,7 +171,8 @@ impl HeldAccess<'_> {
     }
 }
 
+/// Gives the bytes to each reader of what a confined process sends. It is for fuzzing.
 pub fn read_untrusted(bytes: &[u8]) {
     dns::read_untrusted(bytes);
-    proxy::read_untrusted(bytes);
+    http::read_untrusted(bytes);
 }

@@ -128,6 +128,22 @@ mod tests {
     }
 
     #[test]
+    fn the_oldest_name_and_then_all_addresses_are_forgotten_past_their_limits() {
+        let names = names("");
+        let first = Endpoint::parse("10.0.0.0").unwrap();
+        let note = |address: usize, name: usize| {
+            let address = std::net::Ipv4Addr::from_bits((10 << 24) + address as u32);
+            names.note(address.into(), vec![host(&format!("n{name}.example")).unwrap()]);
+        };
+        (0..=MOST_NAMES).for_each(|name| note(0, name));
+        assert_eq!(names.of(&first).last().unwrap()[0].to_string(), "n1.example");
+        (1..MOST_ADDRESSES).for_each(|address| note(address, 0));
+        assert_eq!(names.of(&first).len(), MOST_NAMES);
+        note(MOST_ADDRESSES, 0);
+        assert!(names.of(&first).is_empty());
+    }
+
+    #[test]
     fn an_address_has_its_latest_name_first() {
         let names = names("# 192.0.2.1 old\r\n192.0.2.1\tLab lab.example # a comment\r\n\n192.0.2.2 other\n");
         for name in ["a.example", "b.example", "a.example"] {

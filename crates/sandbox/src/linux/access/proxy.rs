@@ -1,6 +1,6 @@
 //! A proxy that the run's variables name. It would take any code anywhere, so each request to it is judged on its way.
 
-use std::io::{self, BufRead, BufReader, Read, Write};
+use std::io::{self, BufReader, Read, Write};
 use std::net::{Shutdown, SocketAddr, TcpStream};
 use std::os::fd::RawFd;
 
@@ -9,12 +9,11 @@ use shimgate_engine::policy::rights::Charter;
 use shimgate_engine::{Destination, Effect, Endpoint, Ground, Host};
 use shimgate_gate::sys::seccomp::Response;
 
+use super::http::{Body, Head, copy_chunks, malformed, read_lines};
 use super::names::Names;
 use super::swap::errno;
 use super::{Asker, Handle, HeldAccess};
 
-const MOST_HEAD_BYTES: u64 = 64 << 10;
-const MOST_HEADERS: usize = 200;
 const FORBIDDEN: &[u8] = b"HTTP/1.1 403 Stopped by shimgate\r\nContent-Length: 0\r\nConnection: close\r\n\r\n";
 
 pub(super) struct Proxy {
@@ -76,87 +75,6 @@ impl HeldAccess<'_> {
         let relay = Relay { handle: context.handle(), asker: asker.released(), proxy: address };
         std::thread::Builder::new().spawn(move || relay.serve(&client)).map_err(errno)?;
         Ok(Response::Return(0))
-    }
-}
-
-/// The start of a request.
-#[derive(Debug, PartialEq)]
-struct Head {
-    bytes: Vec<u8>,
-    endpoint: Endpoint,
-    body: Body,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-enum Body {
-    Length(u64),
-    Chunked,
-    /// The request is a `CONNECT`.
-    Tunnel,
-}
-
-fn malformed() -> io::Error {
-    io::ErrorKind::InvalidData.into()
-}
-
-fn read_line(input: &mut impl BufRead, bytes: &mut Vec<u8>) -> io::Result<bool> {
-    let start = bytes.len();
-    input.take(MOST_HEAD_BYTES.saturating_sub(start as u64)).read_until(b'\n', bytes)?;
-    match &bytes[start..] {
-        b"\r\n" | b"\n" => Ok(false),
-        [.., b'\n'] => Ok(true),
-        _ => Err(malformed()),
-    }
-}
-
-/// The lines up to an empty one, and that one too.
-fn read_lines(input: &mut impl BufRead) -> io::Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    while read_line(input, &mut bytes)? {}
-    Ok(bytes)
-}
-
-impl Head {
-    /// Nothing if the proxy could take it for a request to another host, or of another length.
-    fn parse(bytes: Vec<u8>) -> Option<Head> {
-        let mut headers = [httparse::EMPTY_HEADER; MOST_HEADERS];
-        let mut request = httparse::Request::new(&mut headers);
-        request.parse(&bytes).ok()?.is_complete().then_some(())?;
-        let values = |name: &str| {
-            let named = request.headers.iter().filter(|header| header.name.eq_ignore_ascii_case(name));
-            Vec::from_iter(named.map(|header| String::from_utf8_lossy(header.value).to_ascii_lowercase()))
-        };
-        let body = match (&values("content-length")[..], &values("transfer-encoding")[..]) {
-            _ if request.method? == "CONNECT" => Body::Tunnel,
-            ([], []) => Body::Length(0),
-            ([length], []) => Body::Length(length.parse().ok()?),
-            ([], [coding]) if coding == "chunked" => Body::Chunked,
-            _ => return None,
-        };
-        let (authority, usual_port) = match request.path?.split_once("://") {
-            None if body == Body::Tunnel => (request.path?, 443),
-            Some(("https", rest)) => (rest.split(['/', '?']).next()?, 443),
-            Some((_, rest)) => (rest.split(['/', '?']).next()?, 80),
-            None => return None,
-        };
-        let endpoint = Endpoint::parse(authority).filter(|_| !authority.contains(['\\', '#', '/', '%']))?;
-        let endpoint = Endpoint { port: endpoint.port.or(Some(usual_port)), ..endpoint };
-        Some(Head { bytes, endpoint, body })
-    }
-}
-
-fn copy_chunks(input: &mut impl BufRead, output: &mut impl Write) -> io::Result<()> {
-    loop {
-        let mut line = Vec::new();
-        read_line(input, &mut line)?;
-        let Ok(httparse::Status::Complete((_, size))) = httparse::parse_chunk_size(&line) else {
-            return Err(malformed());
-        };
-        output.write_all(&line)?;
-        if size == 0 {
-            return output.write_all(&read_lines(input)?);
-        }
-        io::copy(&mut input.take(size.saturating_add(2)), output)?;
     }
 }
 
@@ -223,49 +141,5 @@ impl Relay {
             proxy.write_all(&head.bytes)?;
             body = head.body;
         }
-    }
-}
-
-pub fn read_untrusted(mut bytes: &[u8]) {
-    let _ = read_lines(&mut bytes).map(Head::parse);
-    let _ = copy_chunks(&mut bytes, &mut io::sink());
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_request_names_one_host_and_has_one_length() {
-        for (start, expected) in [
-            ("CONNECT a.example:22 HTTP/1.1", Some(("a.example:22", Body::Tunnel))),
-            ("GET http://A.example/x?y HTTP/1.1", Some(("a.example:80", Body::Length(0)))),
-            ("PUT http://[::1]:8/ HTTP/1.1\r\nContent-Length: 5", Some(("[::1]:8", Body::Length(5)))),
-            ("POST https://a.example HTTP/1.1\r\nTransfer-Encoding: Chunked", Some(("a.example:443", Body::Chunked))),
-            ("GET /x HTTP/1.1\r\nHost: a.example", None),
-            ("GET http://a.example\\@b.example/ HTTP/1.1", None),
-            ("GET http://a.example#@b.example/ HTTP/1.1", None),
-            ("PUT http://a.example/ HTTP/1.1\r\nContent-Length: 5\r\nTransfer-Encoding: chunked", None),
-            ("PUT http://a.example/ HTTP/1.1\r\nContent-Length: 5\r\nContent-Length: 6", None),
-        ] {
-            let head = Head::parse(format!("{start}\r\n\r\n").into_bytes());
-            let found = head.map(|head| (head.endpoint.to_string(), head.body));
-            assert_eq!(found, expected.map(|(endpoint, body)| (endpoint.to_owned(), body)), "{start}");
-        }
-    }
-
-    #[test]
-    fn a_head_past_its_limit_is_refused() {
-        let head = |length: u64| format!("{}\n\n", "a".repeat(length as usize - 2));
-        assert!(read_lines(&mut head(MOST_HEAD_BYTES).as_bytes()).is_ok());
-        assert!(read_lines(&mut head(MOST_HEAD_BYTES + 1).as_bytes()).is_err());
-    }
-
-    #[test]
-    fn chunks_end_where_the_next_request_starts() {
-        let mut input = &b"2\r\nab\r\n0\r\nTrailer: x\r\n\r\nGET"[..];
-        let mut output = Vec::new();
-        copy_chunks(&mut input, &mut output).unwrap();
-        assert_eq!((input, &output[..]), (&b"GET"[..], &b"2\r\nab\r\n0\r\nTrailer: x\r\n\r\n"[..]));
     }
 }

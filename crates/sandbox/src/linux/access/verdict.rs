@@ -1,24 +1,18 @@
 //! Judges a connection, asks about it if that is needed, and records it once for each command.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard, TryLockError};
-use std::time::{Duration, Instant};
+use std::sync::{Arc, Mutex};
 
-use nix::sys::signal::Signal;
 use shimgate_engine::{
     Action, Call, Connection, Decision, Destination, Endpoint, Entrance, Ground, Level, judge, path,
 };
 use shimgate_gate::approval::RequestState;
 use shimgate_gate::event::{Event, Outcome};
-use shimgate_gate::process::Process;
-use shimgate_gate::undo::{Belonging, Provenance};
-use shimgate_gate::{Attempt, Caller, Machine, Patience, Stop, admit, ask_ahead};
+use shimgate_gate::{Attempt, Machine, Stop, admit, ask_ahead};
 
+use super::waiter::Waiter;
 use super::{Asker, Context};
 use crate::linux::supervisor::locked;
-
-/// How often a connection looks whether another that waits for the same answer has got it.
-const TICK: Duration = Duration::from_millis(50);
 
 /// What the operator has said about a destination.
 #[derive(Default)]
@@ -36,6 +30,17 @@ enum Answer {
 /// The answers of one run. Only one connection at a time asks about a destination, so that one answer serves all.
 #[derive(Default)]
 pub(super) struct Answers(Mutex<HashMap<String, Arc<Mutex<Answer>>>>);
+
+impl Answers {
+    fn about(&self, subject: String) -> Arc<Mutex<Answer>> {
+        locked(&self.0).entry(subject).or_default().clone()
+    }
+
+    fn is_yes(&self, subject: &str) -> bool {
+        let answer = locked(&self.0).get(subject).cloned();
+        answer.is_some_and(|answer| answer.try_lock().is_ok_and(|answer| matches!(*answer, Answer::Yes(_))))
+    }
+}
 
 /// A connection that has been judged.
 pub(super) struct Judged {
@@ -96,10 +101,7 @@ impl Context<'_> {
 
     /// Whether it would be let through with no new question.
     pub(super) fn is_settled(self, asker: &Asker, judged: &Judged) -> bool {
-        let is_approved = || {
-            let answer = locked(&self.reach.answers.0).get(&judged.subject(asker)).cloned();
-            answer.is_some_and(|answer| answer.try_lock().is_ok_and(|answer| matches!(*answer, Answer::Yes(_))))
-        };
+        let is_approved = || self.reach.answers.is_yes(&judged.subject(asker));
         !judged.level().stops() || judged.level() != Level::Deny && is_approved()
     }
 
@@ -120,7 +122,7 @@ impl Context<'_> {
             return is_admitted;
         }
         let waiter = Waiter::new(self, asker, may_wait);
-        let answer = locked(&self.reach.answers.0).entry(judged.subject(asker)).or_default().clone();
+        let answer = self.reach.answers.about(judged.subject(asker));
         match waiter.take_turn(&answer) {
             Some(mut answer) => self.by_answer(&waiter, &judged, &mut answer),
             None => self.record(asker, &judged, false, "its request waits"),
@@ -133,7 +135,7 @@ impl Context<'_> {
             return false;
         }
         let waiter = Waiter::new(self, asker, false);
-        let answer = locked(&self.reach.answers.0).entry(judged.subject(asker)).or_default().clone();
+        let answer = self.reach.answers.about(judged.subject(asker));
         match waiter.take_turn(&answer).as_deref() {
             Some(Answer::None) => matches!(self.look(&waiter, judged), RequestState::Pending { is_watched: true, .. }),
             Some(_) => false,
@@ -215,66 +217,5 @@ impl Context<'_> {
         }
         asker.note(noted);
         is_allowed
-    }
-}
-
-/// A connection, as the caller that `admit` asks about and talks to.
-struct Waiter<'w> {
-    context: Context<'w>,
-    asker: &'w Asker,
-    /// Since when it has waited. The agent's own never does, since its whole interface would freeze.
-    since: Option<Instant>,
-}
-
-impl<'w> Waiter<'w> {
-    fn new(context: Context<'w>, asker: &'w Asker, may_wait: bool) -> Waiter<'w> {
-        Waiter { context, asker, since: (may_wait && !asker.rights().is_agent).then(Instant::now) }
-    }
-
-    /// Gives nothing if another connection is waiting for the answer, and this one cannot.
-    fn take_turn<'a>(&self, answer: &'a Mutex<Answer>) -> Option<MutexGuard<'a, Answer>> {
-        // One that only files the request, or reads the answer, is done in a moment.
-        let started = Instant::now();
-        loop {
-            match answer.try_lock() {
-                Ok(guard) => return Some(guard),
-                Err(TryLockError::Poisoned(guard)) => return Some(guard.into_inner()),
-                Err(TryLockError::WouldBlock) if started.elapsed() < TICK => std::thread::sleep(TICK / 50),
-                Err(_) if self.since.is_some() && self.interruption().is_none() => std::thread::sleep(TICK),
-                Err(_) => return None,
-            }
-        }
-    }
-}
-
-impl Caller for Waiter<'_> {
-    fn pid(&self) -> u32 {
-        self.asker.pid
-    }
-
-    fn run(&self) -> Option<String> {
-        Some(self.context.supervisor.run.id.clone())
-    }
-
-    fn provenance(&self) -> Provenance<'_> {
-        let belonging = self.asker.command.as_deref().map_or(Belonging::Later, Belonging::To);
-        Provenance { origin: self.asker.origin, parent: self.asker.call, belonging, ..Provenance::default() }
-    }
-
-    fn patience(&self, by_policy: Duration) -> Patience {
-        let time = self.since.map_or(Duration::ZERO, |since| by_policy.saturating_sub(since.elapsed()));
-        Patience { time, waits_unwatched: false }
-    }
-
-    fn tell(&self, line: &str) {
-        self.asker.tell(self.context, &format!("shimgate: {line}\n"));
-    }
-
-    fn interruption(&self) -> Option<Signal> {
-        let is_there = match &self.asker.notice {
-            Some(notice) => self.context.supervisor.listener.is_waiting(notice),
-            None => self.asker.process.is_some_and(Process::is_running),
-        };
-        (!is_there).then_some(Signal::SIGKILL)
     }
 }

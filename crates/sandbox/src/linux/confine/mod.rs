@@ -32,7 +32,11 @@ fn is_supported(right: AccessFs) -> bool {
 }
 
 pub fn probe() -> Result<()> {
-    ensure!(is_supported(AccessFs::WriteFile), "this kernel has no Landlock, or it is switched off");
+    ensure!(
+        is_supported(AccessFs::WriteFile),
+        "this kernel has no Landlock, or it is switched off. It needs Linux 5.13 with CONFIG_SECURITY_LANDLOCK, and `landlock` \
+         in /sys/kernel/security/lsm, which the boot option `lsm=` sets"
+    );
     Ok(())
 }
 

@@ -6,7 +6,7 @@ use std::time::Duration;
 use nix::sys::signal::Signal;
 use shimgate_audit::Receipt;
 use shimgate_engine::policy::rights::AdmittedCall;
-use shimgate_engine::policy::{Standing, Started, hook};
+use shimgate_engine::policy::{ProcessRole, Started, hook};
 use shimgate_engine::{Action, Decision, Origin, World};
 use shimgate_gate::approval::{Ask, Referral};
 use shimgate_gate::backend::Backend;
@@ -53,11 +53,11 @@ impl Held<'_> {
         let Exec { supervisor, gate, book, .. } = *self.exec;
         let rules = &supervisor.run.origins;
         let kin = supervisor.family.kin(self.target.pid);
-        let origin = match kin.caller.standing {
-            Standing::Agent | Standing::AgentScript if hook::is_started_by(book, argv) => Origin::Housekeeping,
-            standing => rules.origin(standing, argv),
+        let origin = match kin.caller.role {
+            ProcessRole::Agent | ProcessRole::AgentScript if hook::is_started_by(book, argv) => Origin::Housekeeping,
+            role => rules.origin(role, argv),
         };
-        let starts_agent = rules.starts_agent(book.programs(), kin.caller.standing, argv);
+        let starts_agent = rules.starts_agent(book.programs(), kin.caller.role, argv);
         let is_models = origin != Origin::Housekeeping && !starts_agent;
         let (command, is_new) = kin.command(is_models);
         if is_new && is_models {
@@ -93,7 +93,7 @@ impl Held<'_> {
             supervisor.results.expect(process, result, Backend::of(&gate.settings));
         }
         let started = Started { argv, origin, runs_file: admitted.runs_file, replaces_caller: kin.is_own_label };
-        let standing = rules.after(book.programs(), kin.caller.standing, started);
+        let role = rules.after(book.programs(), kin.caller.role, started);
         let vouches = if admitted.runs_file { admitted.vouches } else { kin.caller.vouches };
         // An agent that starts itself again is still the program that was launched, which its first command tells.
         let is_restart = is_new && !is_models && origin == Origin::Agent;
@@ -108,12 +108,12 @@ impl Held<'_> {
                     real,
                     decision,
                     is_approved: admitted.approval.is_some(),
-                    is_agent: !matches!(standing, Standing::Within(_)) && !book.programs().is_shell(&argv[0]),
+                    is_agent: !matches!(role, ProcessRole::Within(_)) && !book.programs().is_shell(&argv[0]),
                 };
                 reach.license(book, self.target, call, &kin, is_new)
             });
             let command = Some(command);
-            supervisor.family.label(process, Label { standing, vouches, call, command, adb_call, license });
+            supervisor.family.label(process, Label { role, vouches, call, command, adb_call, license });
         }
         Ok(admitted)
     }

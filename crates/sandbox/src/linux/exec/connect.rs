@@ -4,8 +4,7 @@ use std::os::fd::RawFd;
 
 use nix::errno::Errno;
 use shimgate_adb::{Address, Client, Direction, Steering};
-use shimgate_engine::policy::Standing;
-use shimgate_engine::{Action, Call, Entrance, Obstacle, Origin, World};
+use shimgate_engine::{Action, Call, Entrance, Obstacle, World};
 use shimgate_gate::sys::seccomp::{self, Access, Response, Span};
 use shimgate_gate::undo::{Belonging, Provenance};
 use shimgate_gate::{Attempt, process};
@@ -55,7 +54,7 @@ impl Exec<'_> {
             process: kin.process,
             uid: target.uid(),
             run: Some(self.supervisor.run.id.clone()),
-            origin: if let Standing::Within(origin) = kin.caller.standing { origin } else { Origin::Agent },
+            origin: kin.caller.role.origin(),
             call: kin.caller.adb_call.filter(|_| is_adb).map(|call| (*call).clone()),
         };
         match steering.take_over(socket, address, client) {

@@ -2,7 +2,7 @@
 
 use shimgate_audit::Receipt;
 use shimgate_engine::Origin;
-use shimgate_engine::policy::Standing;
+use shimgate_engine::policy::ProcessRole;
 use shimgate_gate::handover::{Shown, Subject};
 use shimgate_gate::undo::{AgentCommand, Belonging, Provenance};
 use shimgate_gate::{Attempt, Stop};
@@ -31,7 +31,7 @@ impl Exec<'_> {
             }
         };
         // A command can call a hook too, but only the agent's own call leads to its prompt.
-        let can_refer = shown.can_refer && caller.standing == Standing::Within(Origin::Housekeeping);
+        let can_refer = shown.can_refer && caller.role == ProcessRole::Within(Origin::Housekeeping);
         let hook = Some(Hook { shown, can_refer });
         let held = Held { exec: self, target, hook, approval: None, provenance };
         let admitted = held.admit(&Attempt { call: shown.call(), real: None, dropped: &[] });

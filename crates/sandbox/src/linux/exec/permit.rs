@@ -69,7 +69,7 @@ impl Exec<'_> {
             supervisor.endings.watch(process, &command, || Backend::of(&gate.settings));
         }
         let _ = supervisor.launched.set(command.clone());
-        let standing = supervisor.run.origins.of_launched(book.programs(), argv);
+        let role = supervisor.run.origins.of_launched(book.programs(), argv);
         let adb_call = supervisor.run.adb_call.clone();
         let license = supervisor.reach.as_ref().and_then(|reach| {
             let mut decision = judge(book, target, call).ok()?;
@@ -85,7 +85,7 @@ impl Exec<'_> {
             Some(reach.license(book, target, call, &kin, true))
         });
         let command = Some(command);
-        supervisor.family.label(process, Label { standing, vouches: false, call: None, command, adb_call, license });
+        supervisor.family.label(process, Label { role, vouches: false, call: None, command, adb_call, license });
     }
 
     fn admit_command(&self, caller: &Held, program: &Program, argv: &[String], key: Key) -> Result<(), Stop> {
