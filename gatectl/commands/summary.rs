@@ -243,7 +243,10 @@ fn write(out: &mut impl Write, run: &RunSummary) -> io::Result<()> {
         .zip(run.preset.as_deref())
         .map_or(String::new(), |(level, preset)| format!(", level {level}, preset {preset}"));
     let age = run.last_seen.map_or(String::new(), |time| format!(", last seen {} ago", times::distance(time)));
-    writeln!(out, "{}\n", printable(&format!("{}{age}{}{gate}", local(run.started, "%F %T"), place(run))))?;
+    writeln!(out, "{}", printable(&format!("{}{age}{}{gate}", local(run.started, "%F %T"), place(run))))?;
+    if !run.commands.is_empty() {
+        writeln!(out)?;
+    }
     for command in &run.commands {
         let style = match () {
             () if !command.stopped.is_empty() => AnsiColor::Red.on_default(),

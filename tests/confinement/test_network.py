@@ -294,3 +294,18 @@ print(client.recv(512)[3] & 15)"""
     lab.run(*lab.command(lab.script(ask) + " 4097"))
     assert not lab.dns.seen
     assert lab.passes(lab.script(ask.replace("settimeout(1)", "settimeout(60)")) + " 4096").stdout == "0\n"
+
+
+def test_a_fetch_tools_host_is_the_agents_for_its_latest_64_uses(lab):
+    lab.policy(FETCHES)
+    agent = lab.script("""import json, subprocess
+hook = os.path.dirname(os.environ['PATH'].split(':')[0]) + '/gate-hook'
+def show(host):
+    use = {'cwd': os.getcwd(), 'tool_name': 'WebFetch', 'tool_input': {'url': f'http://{host}/'}}
+    subprocess.run([hook], input=json.dumps(use), text=True, check=True, capture_output=True)
+def reaches(host):
+    try: return urllib.request.urlopen(f'http://{host}/').status
+    except OSError: return 'no'
+for host in ['six.example', 'docs.example'] + [f'n{number}.example' for number in range(63)]: show(host)
+print(reaches('docs.example'), reaches('six.example'))""")
+    assert lab.run(GATECTL, "run", "-q", "--agent", "claude", *BOTH, "--", *agent.split()).stdout == "200 no\n"

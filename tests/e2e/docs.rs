@@ -39,7 +39,8 @@ fn the_commands_run_and_print_what_is_shown() {
         }
         for step in blocks(&page, "console").iter().flat_map(|block| block[2..].split("\n$ ")) {
             let (command, shown) = step.split_once('\n').unwrap();
-            let printed = sandbox.sh(&format!("{command} 2>&1")).run().out;
+            let printed = sandbox.sh(&format!("{{ {command}; }} 2>&1")).run().out;
+            let printed = printed.replace(sandbox.workspace.to_str().unwrap(), "/home/me/app");
             let is_id = |word: &&str| word.len() == 8 && word.bytes().all(|byte| byte.is_ascii_hexdigit());
             let without_id =
                 |text: &str| Vec::from_iter(text.trim().split([' ', '`']).filter(|word| !is_id(word))).join(" ");

@@ -155,7 +155,7 @@ fn a_value_or_a_loop_just_past_its_limit_is_unread() {
     use shimgate_engine::limits::{LOOP_STATEMENTS, VALUE_BYTES};
     let value = |bytes| json!({"line": format!("v={}; grep \"$v\" a", "a".repeat(bytes))});
     // The line itself counts as one statement.
-let rounds = |count| json!({"line": format!("for f in {}; do cat $f; done", "a ".repeat(count - 1))});
+    let rounds = |count| json!({"line": format!("for f in {}; do cat $f; done", "a ".repeat(count - 1))});
     let lines = [value(VALUE_BYTES), value(VALUE_BYTES + 1), rounds(LOOP_STATEMENTS), rounds(LOOP_STATEMENTS + 1)];
     let understood = Sandbox::new().decide("", lines).into_iter().map(|answer| answer["understood"] == true);
     assert_eq!(Vec::from_iter(understood), [true, false, true, false]);

@@ -46,7 +46,7 @@ pub fn reasons(decision: &Decision) -> String {
             let _ = writeln!(text, "  argument: {}", shorten(&quote(argument), LINE));
         }
         let _ = writeln!(text, "  rule:     {} ({})", shown(&reason.rule), reason.layer);
-        if let Some(instead) = &reason.instead {
+        if let Some(instead) = reason.instead.as_ref().filter(|_| reason.level > Level::Plan) {
             let _ = writeln!(text, "  instead:  {}", shorten(&printable(instead), 8 * LINE));
         }
     }

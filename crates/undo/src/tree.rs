@@ -284,3 +284,24 @@ fn add_unseen(children: &mut Vec<Node>, mut names: Vec<String>) {
     children.extend(names.into_iter().map(Node::unseen));
     children.sort_by(|left, right| left.name.cmp(&right.name));
 }
+
+#[cfg(test)]
+mod tests {
+    use shimgate_gate::Machine;
+
+    use super::*;
+    use crate::filter::Rules;
+    use crate::git::Repositories;
+
+    #[test]
+    fn a_directory_just_past_the_limit_of_paths_is_left_out_and_says_so() {
+        let scratch = tempfile::tempdir().unwrap();
+        ["last", "past"].iter().for_each(|name| std::fs::create_dir(scratch.path().join(name)).unwrap());
+        let mut filter = Filter { rules: &Rules::default(), repositories: Repositories::new(&Machine) };
+        let mut scanner = Scanner { paths: MOST_PATHS - 2, ..Scanner::new(&mut filter, Histories::None) };
+        let mut top = Node::unseen(to_text(scratch.path()));
+        scanner.scan(&mut top, true);
+        let bodies = Vec::from_iter(top.children().iter().map(|child| &child.body));
+        assert!(matches!(bodies[..], [Body::Directory(_), Body::LeftOut(Exclusion::TooMany)]), "{bodies:?}");
+    }
+}

@@ -34,6 +34,15 @@ pub(super) struct Stub {
     lookups: AtomicUsize,
 }
 
+/// One of the look-ups that are under way.
+struct Turn<'s>(&'s AtomicUsize);
+
+impl Drop for Turn<'_> {
+    fn drop(&mut self) {
+        self.0.fetch_sub(1, SeqCst);
+    }
+}
+
 /// The UDP sockets that have been handed out.
 #[derive(Default)]
 struct Swapped {
@@ -74,15 +83,20 @@ impl Stub {
     }
 
     fn answer(&'static self, handle: Handle, client: Client, query: Vec<u8>, socket: Arc<UdpSocket>, port: u16) {
-        let work = move || {
+        let Some(turn) = self.take_turn() else { return };
+        // If no thread can be started, the query is dropped like one past the limit.
+        let _ = std::thread::Builder::new().spawn(move || {
             if let Some(reply) = client.answer_datagram(handle, &query) {
                 let _ = socket.send_to(&reply, (Ipv4Addr::LOCALHOST, port));
             }
-            self.lookups.fetch_sub(1, SeqCst);
-        };
-        if self.lookups.fetch_add(1, SeqCst) >= MOST_LOOKUPS || std::thread::Builder::new().spawn(work).is_err() {
-            self.lookups.fetch_sub(1, SeqCst);
-        }
+            drop(turn);
+        });
+    }
+
+    fn take_turn(&self) -> Option<Turn<'_>> {
+        let earlier = self.lookups.fetch_add(1, SeqCst);
+        let turn = Turn(&self.lookups);
+        (earlier < MOST_LOOKUPS).then_some(turn)
     }
 
     /// The session of one of the caller's descriptors, and its port.
@@ -209,4 +223,18 @@ pub fn read_untrusted(bytes: &[u8]) {
     message::asked_name(bytes);
     message::refuse(bytes, message::Refusal::NoSuchName);
     message::resolved(bytes);
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_lookup_just_past_the_limit_gets_no_turn_until_another_ends() {
+        let stub = Stub::default();
+        let mut turns = Vec::from_iter(std::iter::from_fn(|| stub.take_turn()));
+        assert_eq!(turns.len(), 512);
+        turns.pop();
+        assert!(stub.take_turn().is_some());
+    }
 }
