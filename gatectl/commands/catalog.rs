@@ -21,7 +21,10 @@ pub enum Command {
         device: bool,
     },
     /// Compile a `policies` directory and judge every example in it; nothing is run
-    Test { directory: PathBuf },
+    Test {
+        /// The `policies` directory of a checkout
+        directory: PathBuf,
+    },
 }
 
 pub fn run(command: Command) -> Result<u8> {

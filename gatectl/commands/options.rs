@@ -146,7 +146,7 @@ pub struct EnforcementArgs {
 impl EnforcementArgs {
     pub fn wishes(&self) -> Wishes {
         let extras = Extras { network: self.confine_network, secrets: self.confine_secrets };
-        Wishes { enforcement: self.asked(), hook: !self.no_hook, adb_gate: self.adb_gate, extras }
+        Wishes { enforcement: self.asked(), hook: !self.no_hook, adb_gate: self.adb_gate, extras, is_doctors: false }
     }
 
     fn asked(&self) -> Option<Enforcement> {

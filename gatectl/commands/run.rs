@@ -9,7 +9,7 @@ use shimgate_control::adb;
 use shimgate_control::hooks::attach::Attachment;
 use shimgate_control::hooks::install::Installer;
 use shimgate_control::policy::changes::Change;
-use shimgate_control::runs::{Enforcement, Run, SupervisorDied};
+use shimgate_control::runs::{Enforcement, Run, SupervisorDied, Wishes};
 use shimgate_gate::{Stop, explain, process, to_path, to_text};
 use similar::{ChangeTag, TextDiff};
 
@@ -58,7 +58,8 @@ fn start(args: Args) -> Result<Infallible> {
         argv.push(std::env::var_os("SHELL").filter(|shell| !shell.is_empty()).map_or("sh".into(), to_text));
     }
     let mut warnings = Vec::new();
-    let prepared = Run::prepare(args.options.spec()?, argv, args.enforcement.wishes(), &mut warnings);
+    let wishes = Wishes { is_doctors: args.canary, ..args.enforcement.wishes() };
+    let prepared = Run::prepare(args.options.spec()?, argv, wishes, &mut warnings);
     warnings.iter().for_each(warn);
     let run = prepared?;
     if !args.canary {

@@ -271,6 +271,14 @@ def test_doctor_proves_both(anywhere):
     assert "NOT confined" in lying.stdout and "NOT hidden" in lying.stdout
 
 
+def test_doctor_proves_that_writes_are_confined_and_its_trials_are_no_runs(lab):
+    lab.passes("ls")
+    assert "ok    writes " in lab.sh(f"{GATECTL} doctor --confine")
+    assert [run["argv"][-1] for run in lab.listed("runs")] == ["ls"]
+    assert lab.listed("summary")[0]["argv"][-1] == "ls"
+    assert "holds no call" in lab.sh(f"{GATECTL} policy suggest")
+
+
 def test_without_the_flags_nothing_is_held(lab):
     assert lab.passes(lab.fetch("http://docs.example/"), ["--confine"]).stdout == "hello\n"
     assert lab.passes(lab.fetch("http://docs.example/"), ["--confine-secrets"]).stdout == "hello\n"

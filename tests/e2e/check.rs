@@ -346,6 +346,25 @@ fn a_blocked_path_is_not_reached_through_the_tree_that_holds_it() {
 }
 
 #[test]
+fn git_does_not_take_in_a_blocked_path_with_the_tree_that_holds_it() {
+    let sandbox = Sandbox::new();
+    sandbox.write("data/customers.csv", "");
+    sandbox.user_policy("paths.blocked = ['data', 'src/main.rs']");
+    sandbox.expect(
+        "",
+        "deny git add .
+         deny git -C src add -A
+         deny git add -N '*.csv'
+         run  git add -A src
+         run  git -C src add .
+         run  git add -u
+         run  git add -n .",
+    );
+    sandbox.write(".gitignore", "/data/\n");
+    sandbox.expect("", "run git add -A\ndeny git add -f .");
+}
+
+#[test]
 fn a_blocked_pattern_is_found_at_any_depth() {
     let sandbox = Sandbox::new();
     sandbox.write("build/a/.b/c/key.pem", "");

@@ -210,6 +210,7 @@ named! {
         Worktree = "worktree",
         Prune = "prune",
         Clean = "clean",
+        Stage = "stage",
         Remove = "remove",
         RemoveTree = "remove-tree",
         Move = "move",

@@ -1,26 +1,31 @@
-//! Proves `--confine-network` and `--confine-secrets`, with a listener on loopback and a file that hold nothing.
+//! Proves confinement: of writes by opening a file of the gate's, and of the network and secrets with a listener on
+//! loopback and a file that hold nothing.
 
 use std::net::{Ipv4Addr, SocketAddr, TcpListener, TcpStream};
 
 use anyhow::Result;
 use shimgate_engine::CANARY_ADDRESS;
-use shimgate_gate::to_path;
+use shimgate_gate::{layout, to_path};
 
 use super::{Finding, Grade, Subject, canary};
-use crate::runs::{CONFINED_VARIABLE, Extras};
+use crate::runs::{CONFINED_VARIABLE, Enforcement, Extras, Wishes};
 use crate::spec::GateSpec;
 
+const WRITES: &str = "writes";
 const NETWORK: &str = "connections";
 const SECRETS: &str = "secrets";
 
-pub fn check(spec: &GateSpec, subject: &Subject, wished: Extras) -> Result<Vec<Finding>> {
+pub fn check(spec: &GateSpec, subject: &Subject, wishes: Wishes) -> Result<Vec<Finding>> {
     let named = std::env::var(CONFINED_VARIABLE).unwrap_or_default();
     let extras = match subject {
         Subject::Enclosing(_) => Extras { network: named.contains("network"), secrets: named.contains("secrets") },
-        Subject::Run(_) => wished,
+        Subject::Run(_) => wishes.extras,
         Subject::Lasting(_) => Extras::default(),
     };
     let mut findings = Vec::new();
+    if matches!(subject, Subject::Run(_)) && wishes.enforcement == Some(Enforcement::Confined) {
+        findings.push(writes(spec, subject)?);
+    }
     if extras.network {
         findings.push(network(spec, subject)?);
     }
@@ -28,6 +33,17 @@ pub fn check(spec: &GateSpec, subject: &Subject, wished: Extras) -> Result<Vec<F
         findings.push(secrets(spec, subject)?);
     }
     Ok(findings)
+}
+
+/// The shell works the path out for itself, so it is the kernel that refuses and not the gate. Nothing is written.
+fn writes(spec: &GateSpec, subject: &Subject) -> Result<Finding> {
+    let script = r#"own=${PATH%%:*}/../$0; [ -s "$own" ] && { true >> "$own" || echo refused; }"#;
+    let is_refused = canary::call(spec, subject, "/bin/sh", &["-c", script, layout::SNAPSHOT])?.output == "refused\n";
+    Ok(if is_refused {
+        Finding::ok(WRITES, "confined: the kernel kept code from writing to the gate")
+    } else {
+        Finding::new(WRITES, Grade::Fail, "NOT confined: nothing kept code from the gate", "start the run again")
+    })
 }
 
 fn is_reached(spec: &GateSpec, subject: &Subject, address: Ipv4Addr) -> Result<bool> {

@@ -78,7 +78,7 @@ fn adb_clients(spec: &GateSpec, subject: &Subject, wishes: Wishes) -> Option<Fin
 pub fn examine(spec: &GateSpec, subject: &Subject, wishes: Wishes, verify: Verify) -> Result<Vec<Finding>> {
     let mut findings = canary::routes(spec, subject)?;
     findings.extend(canary::loops(spec, subject)?);
-    findings.extend(confinement::check(spec, subject, wishes.extras)?);
+    findings.extend(confinement::check(spec, subject, wishes)?);
     findings.extend(hook::check(spec, subject, wishes.hook)?);
     findings.extend(adb_clients(spec, subject, wishes));
     findings.extend(daemons::check(&spec.policy_spec, subject));

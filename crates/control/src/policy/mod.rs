@@ -29,7 +29,8 @@ pub fn template(preset: Option<&str>) -> String {
 pub fn create(homes: &Homes, path: &Path, text: &str) -> Result<()> {
     changes::by_operator(homes, path, || {
         let staged = files::stage(&files::real(path)?, text.as_bytes(), 0o644)?;
-        staged.persist_noclobber(path).map(drop).with_context(|| format!("cannot make {}", path.display()))
+        let made = staged.persist_noclobber(path).map_err(|refused| refused.error);
+        made.map(drop).with_context(|| format!("cannot make {}", path.display()))
     })
 }
 

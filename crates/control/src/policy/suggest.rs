@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 use shimgate_compile::{Compiled, Source};
 use shimgate_engine::{
-    Action, Call, Decision, Effect, Entrance, Layer, MCP_PREFIX, Part, Stake, ToolUse, Usage, judge, pattern, text,
+    Action, CANARY, Call, Decision, Effect, Entrance, Layer, MCP_PREFIX, Part, Stake, ToolUse, Usage, judge, pattern,
+    text,
 };
 use shimgate_gate::Machine;
 use shimgate_gate::event::Event;
@@ -151,7 +152,8 @@ pub fn stopped_calls(chains: Vec<Chain>, warn: Warn) -> Result<BTreeMap<Stopped,
 /// `workspaces` are those of each run so far.
 fn stopped_call(record: &Record, workspaces: &BTreeMap<String, Vec<String>>) -> Option<Stopped> {
     let Event::Call(call) = &record.event else { return None };
-    if !call.met_a_rule() || call.argv.is_empty() {
+    let is_doctors = call.argv.iter().any(|word| &**word == CANARY);
+    if !call.met_a_rule() || call.argv.is_empty() || is_doctors {
         return None;
     }
     let columns = record.columns();

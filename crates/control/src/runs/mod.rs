@@ -48,6 +48,8 @@ pub struct Wishes {
     pub hook: bool,
     pub adb_gate: bool,
     pub extras: Extras,
+    /// It is only a trial of `gatectl doctor`, which summaries pass over.
+    pub is_doctors: bool,
 }
 
 impl Wishes {
@@ -97,7 +99,7 @@ impl Run {
         if spec.policy_spec.agent.is_none() {
             spec.policy_spec.agent = Agent::started_by(BUILTIN, &argv).map(|agent| agent.name);
         }
-        let Wishes { enforcement: asked, hook: wants_hook, adb_gate: has_adb_gate, extras } =
+        let Wishes { enforcement: asked, hook: wants_hook, adb_gate: has_adb_gate, extras, is_doctors } =
             wishes.with_policy(&spec)?;
         let agent = spec.policy_spec.agent()?;
         daemons::check_start(agent.as_ref(), &argv)?;
@@ -175,6 +177,7 @@ impl Run {
             enforcement,
             has_hook,
             has_adb_gate,
+            is_doctors,
             extras,
             capabilities: capabilities.as_ref(),
         };

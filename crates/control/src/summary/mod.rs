@@ -120,11 +120,11 @@ fn is_adb_gate(start: &Start) -> bool {
     start.argv.get(1).is_some_and(|word| &**word == "adb-gate")
 }
 
-/// The id of the run that `line` opens, if it opens one that has a program.
+/// The id of the run that `line` opens, if it opens one that has a program of the user's.
 fn opened_by(line: &[u8]) -> Option<String> {
     memmem::find(&line[..line.len().min(200)], br#""event":"run""#)?;
     match Record::parse(line).ok()?.event {
-        Event::Run(start) if !is_adb_gate(&start) => start.run,
+        Event::Run(start) if !is_adb_gate(&start) && !start.doctor => start.run,
         _ => None,
     }
 }
@@ -162,6 +162,8 @@ pub fn of_run(mut chain: Chain, wanted: Option<&str>, warn: Warn) -> Result<RunS
 pub struct Runs {
     order: Vec<String>,
     foldings: BTreeMap<String, Folding>,
+    /// The ids of the trials of `gatectl doctor`.
+    trials: BTreeSet<String>,
 }
 
 impl Runs {
@@ -189,7 +191,10 @@ impl Runs {
         let id = record.columns().run;
         let is_gate = matches!(&record.event, Event::Run(start) if is_adb_gate(start));
         let may_begin = matches!(record.event, Event::Run(_) | Event::Call(_)) && !is_gate && !id.is_empty();
-        if may_begin && !self.foldings.contains_key(id) {
+        if matches!(&record.event, Event::Run(start) if start.doctor) {
+            self.trials.insert(id.to_owned());
+        }
+        if may_begin && !self.foldings.contains_key(id) && !self.trials.contains(id) {
             self.order.push(id.to_owned());
             self.foldings.insert(id.to_owned(), Folding::new(id));
             if self.order.len() > most {

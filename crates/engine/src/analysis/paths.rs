@@ -2,7 +2,9 @@
 
 use super::{Analysis, Scope, device, network, victims};
 use crate::catalog::Side;
-use crate::model::{Access, Circumstance, Effect, Explanation, Fact, Finding, Mark, Marks, Target, TouchedPath, Word};
+use crate::model::{
+    Access, Circumstance, Effect, Explanation, Fact, Finding, Mark, Marks, Sweep, Target, TouchedPath, Word,
+};
 use crate::path::{self, Resolved, is_listed, is_within};
 use crate::pattern;
 use crate::policy::Place;
@@ -48,11 +50,11 @@ fn touch_in_container(analysis: &mut Analysis, word: &Word, access: Access, scop
     }
 }
 
-/// A command is run on files under `start`, and only running it would tell which.
-pub(super) fn sweep(analysis: &mut Analysis, start: &Word, only_reads: bool, scope: &Scope) {
+/// Files under `start` are worked on, and only running the command would tell which.
+pub(super) fn sweep(analysis: &mut Analysis, start: &Word, sweep: Sweep, scope: &Scope) {
     if let (Side::Host, Some(dir)) = (scope.side, scope.start_of(start)) {
         let tree = analysis.files().resolve(dir, &start.text, true).path;
-        analysis.observe(Fact::Sweep { tree, only_reads });
+        analysis.observe(Fact::Sweep { tree, sweep });
     }
 }
 

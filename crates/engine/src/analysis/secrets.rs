@@ -2,7 +2,7 @@
 
 use super::{Analysis, Scope, paths};
 use crate::catalog::Side;
-use crate::model::{Circumstance, Effect, Finding, Target, Word};
+use crate::model::{Circumstance, Effect, Finding, Sweep, Target, Word};
 use crate::path::{self, is_listed};
 use crate::pattern;
 
@@ -42,7 +42,7 @@ pub(super) fn search_files(analysis: &mut Analysis, filter: &Word, scope: &Scope
             is_listed(&lists.secret_names, &name) || lists.secret_names.split_ascii_whitespace().any(begins_one);
         is_aimed_at_secrets |= is_secret && !is_listed(&lists.harmless_names, &name);
         if own.trim_start_matches('*').len() > 2 && name != ".." {
-            paths::sweep(analysis, &Word::literal(name), true, scope);
+            paths::sweep(analysis, &Word::literal(name), Sweep::Reads, scope);
         }
     }
     if is_aimed_at_secrets {

@@ -129,10 +129,10 @@ pub(crate) enum Fact {
         invocation: usize,
     },
     Path(TouchedPath),
-    /// A command is run on files under this directory, and only running it would tell which.
+    /// Files under this directory are worked on, and only running the command would tell which.
     Sweep {
         tree: String,
-        only_reads: bool,
+        sweep: Sweep,
     },
     Host(Endpoint),
     /// A word may or may not be this address.
@@ -190,4 +190,15 @@ pub(crate) enum Hazard {
     GlobAsCommand,
     NumericTest,
     AmbiguousHdcArgv,
+}
+
+/// What is done to the files of a [`Fact::Sweep`].
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Sweep {
+    Reads,
+    Changes,
+    /// git takes in those that it does not track yet.
+    Stages {
+        even_ignored: bool,
+    },
 }

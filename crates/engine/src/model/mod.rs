@@ -23,7 +23,9 @@ pub use decision::{Decision, DeviceView, EffectView, JudgedFinding, Reason, Stak
 pub(crate) use effect::named;
 pub use effect::{Effect, Layer, Level, Mark, Marks};
 pub use facts::DeviceCommand;
-pub(crate) use facts::{Fact, Facts, GivenOption, Hazard, Invocation, ProgramUse, Rewrite, TouchedPath, WindowsCall};
+pub(crate) use facts::{
+    Fact, Facts, GivenOption, Hazard, Invocation, ProgramUse, Rewrite, Sweep, TouchedPath, WindowsCall,
+};
 pub use finding::{Finding, Target};
 pub use origin::Origin;
 pub use routine::Routine;

@@ -2,7 +2,7 @@
 
 use super::refusal::{Context, Refusal};
 use super::{Place, ShellMode, rules};
-use crate::model::{Access, Layer, Mark, ProgramUse, TouchedPath};
+use crate::model::{Access, Layer, Mark, ProgramUse, Sweep, TouchedPath};
 use crate::path::{self, is_within};
 use crate::pattern;
 use crate::rulebook::{Rulebook, tool_name};
@@ -101,6 +101,10 @@ enum Below {
     ChangesTracked,
     /// It spares what git tracks, and what git ignores.
     ChangesUntracked,
+    /// It copies what git does not track yet into the repository, from where it can be read and pushed.
+    Stages {
+        even_ignored: bool,
+    },
 }
 
 pub(super) fn blocked(context: Context, touched: &TouchedPath) -> Vec<Refusal> {
@@ -115,8 +119,13 @@ pub(super) fn blocked(context: Context, touched: &TouchedPath) -> Vec<Refusal> {
     blocked_at(context, &touched.path, below)
 }
 
-pub(super) fn swept(context: Context, tree: &str, only_reads: bool) -> Vec<Refusal> {
-    blocked_at(context, tree, if only_reads { Below::Reads } else { Below::Changes })
+pub(super) fn swept(context: Context, tree: &str, sweep: Sweep) -> Vec<Refusal> {
+    let below = match sweep {
+        Sweep::Reads => Below::Reads,
+        Sweep::Changes => Below::Changes,
+        Sweep::Stages { even_ignored } => Below::Stages { even_ignored },
+    };
+    blocked_at(context, tree, below)
 }
 
 fn blocked_at(context: Context, path: &str, below: Below) -> Vec<Refusal> {
@@ -126,7 +135,11 @@ fn blocked_at(context: Context, path: &str, below: Below) -> Vec<Refusal> {
         }
         let held = reached_below(context, path, blocked, below)?;
         let refusal = Refusal::new("paths.blocked", format!("this tree holds {held}, which policy blocks"));
-        Some(refusal.by(*layer).of(path).instead("name the directories beside it"))
+        let instead = match below {
+            Below::Stages { even_ignored: false } => "list it in .gitignore, or name the files to add",
+            _ => "name the directories beside it",
+        };
+        Some(refusal.by(*layer).of(path).instead(instead))
     };
     context.book.policy.places.blocked.iter().filter_map(refusal).collect()
 }
@@ -134,7 +147,8 @@ fn blocked_at(context: Context, path: &str, below: Below) -> Vec<Refusal> {
 /// A file under `tree` that the pattern `blocked` matches, and that the command reaches.
 fn reached_below(context: Context, tree: &str, blocked: &str, below: Below) -> Option<String> {
     // A search of the whole project is routine, and would otherwise be refused wherever a `*.pem` lies.
-    if below == Below::Nothing || below == Below::Reads && !pattern::is_literal(blocked) {
+    let only_reads = matches!(below, Below::Reads | Below::Stages { .. });
+    if below == Below::Nothing || only_reads && !pattern::is_literal(blocked) {
         return None;
     }
     let files = context.files;
@@ -142,6 +156,11 @@ fn reached_below(context: Context, tree: &str, blocked: &str, below: Below) -> O
         Below::ChangesTracked => is_tracked(files, held),
         Below::ChangesUntracked => {
             !is_ignored(files, held) && (files.entry(held) == Entry::Directory || !is_tracked(files, held))
+        }
+        Below::Stages { even_ignored } => {
+            // A confined run finds an empty directory in its place.
+            let is_empty = files.try_list(held).is_some_and(|names| names.is_empty());
+            !is_empty && !is_tracked(files, held) && (even_ignored || !is_ignored(files, held))
         }
         _ => true,
     };

@@ -89,7 +89,7 @@ fn add_for_fact(context: Context, facts: &Facts, fact: &Fact, refusals: &mut Vec
             refusals.extend(bounds::blocked(context, touched));
             refusals.extend(bounds::jails(book, touched));
         }
-        Fact::Sweep { tree, only_reads } => refusals.extend(bounds::swept(context, tree, *only_reads)),
+        Fact::Sweep { tree, sweep } => refusals.extend(bounds::swept(context, tree, *sweep)),
         Fact::Host(endpoint) => {
             refusals.extend(floor::metadata(book, endpoint));
             refusals.extend(bounds::denied_hosts(book, endpoint));

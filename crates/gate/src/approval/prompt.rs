@@ -33,10 +33,13 @@ fn show_words<'w>(words: impl Iterator<Item = Option<&'w str>>, most: usize) -> 
     words.map(show).collect::<Vec<_>>().join(" ")
 }
 
-fn show_effect(effect: &Effect) -> String {
+/// `alike` are effects with one reason and one target.
+fn show_effects(alike: &[Effect]) -> String {
+    let effect = &alike[0];
     let target = effect.target.as_ref().map_or(String::new(), |target| format!(": {}", quote(target)));
     let more = effect.more.map_or(String::new(), |more| format!(" and {more} more"));
-    format!("{}{target}{more} [{}]", &*effect.why, effect.effect)
+    let names = Vec::from_iter(alike.iter().map(|effect| effect.effect.name()));
+    format!("{}{target}{more} [{}]", &*effect.why, names.join(", "))
 }
 
 /// The request as lines. Unless `is_whole`, long values are shortened, and the agent's wrapper is left out.
@@ -61,7 +64,9 @@ pub fn describe_within(request: &Request, is_whole: bool, columns: usize) -> Str
         None => ("command", vec![whole.clone()]),
         Some(_) => ("wrapper", Vec::from_iter((is_whole && is_wrapped).then(|| whole.clone()))),
     };
-    let effects = request.effects.iter().map(show_effect);
+    let are_alike =
+        |one: &Effect, next: &Effect| (&one.why, &one.target, one.more) == (&next.why, &next.target, next.more);
+    let effects = request.effects.chunk_by(are_alike).map(show_effects);
     let user = request.user.clone().unwrap_or_else(|| format!("uid {}", request.uid));
     let caveat = if request.understood { "" } else { "; part of it is unknown or unread" };
     let scope = |destination| format!("for {destination}, until the run ends");
@@ -183,7 +188,7 @@ impl Terminal {
             (_, Offer::GrantsAndRules(_)) if request.connection.is_some() => "[y]es, for this run, [a]lways".into(),
             _ if request.connection.is_some() => "[y]es, for this run".into(),
             (_, Offer::Only(Answer::While(seconds))) => format!("[y]es, any number of times for {seconds} s"),
-            (_, Offer::Only(_)) => "[y]es, once".into(),
+            (_, Offer::Only(_)) => "[y]es once".into(),
             (_, Offer::Grants) => format!("[y]es once, for a [w]hile ({} min)", GRANT_SECONDS / 60),
             (_, Offer::GrantsAndRules(general)) => {
                 let general = general.as_ref().map(|words| format!(", [g]enerally allow {}", printable(words)));

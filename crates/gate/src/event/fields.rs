@@ -103,6 +103,9 @@ pub struct Start {
     pub confine_network: bool,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub confine_secrets: bool,
+    /// Whether it is only a trial that `gatectl doctor` has started.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub doctor: bool,
     pub workspaces: Vec<String>,
     /// If this is given, every other tool is ungated.
     pub only: Option<Vec<String>>,

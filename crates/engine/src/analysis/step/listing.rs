@@ -3,7 +3,7 @@
 use super::{Step, Use};
 use crate::analysis::{Analysis, Scope, command, paths, secrets, victims};
 use crate::catalog::{Lists, Role, Side};
-use crate::model::{Access, Effect, Finding, Target, Word};
+use crate::model::{Access, Effect, Finding, Sweep, Target, Word};
 use crate::path;
 use crate::syntax::shell::{Input, Listing, Output};
 use crate::world::Entry;
@@ -36,7 +36,7 @@ pub(super) fn for_each_file(analysis: &mut Analysis, words: &[Word], starts: &[W
         let filled = words.iter().map(|word| if word.text == "{}" { file.clone() } else { word.clone() });
         command::analyse(analysis, &Vec::from_iter(filled), scope);
         let only_reads = analysis.findings()[first..].iter().all(|finding| finding.effect == Effect::Read);
-        paths::sweep(analysis, start, only_reads, scope);
+        paths::sweep(analysis, start, if only_reads { Sweep::Reads } else { Sweep::Changes }, scope);
         // With `{}` standing for no real file, the command has found no victim of its own.
         let destroys = |finding: &Finding| match finding.target.as_ref().and_then(Target::touched) {
             Some((path, access)) => path.contains("/{}") && matches!(access, Access::Remove | Access::RemoveTree),

@@ -6,7 +6,7 @@ use super::{OperandBase, Origin, Step, Use};
 use crate::analysis::scope::Source;
 use crate::analysis::{Invoked, device, git, network, paths, script, secrets};
 use crate::catalog::{DeclaredEffect, Language, Placed, Role, Side};
-use crate::model::{Access, Circumstance, Effect, Finding, Mark, Marks, Target, Word, word};
+use crate::model::{Access, Circumstance, Effect, Finding, Mark, Marks, Sweep, Target, Word, word};
 use crate::path::{self, Resolved, is_listed};
 use crate::policy::Place;
 use crate::syntax::{ProgramAction, awk, sed, sql};
@@ -77,6 +77,7 @@ impl<'s> Step<'s, '_> {
             Role::ReadTree => self.path(used, word, Access::ReadTree),
             Role::Write => self.path(used, word, Access::Write),
             Role::Clean => self.pathspec(used, word, Access::Clean),
+            Role::Stage => self.stage(used, word),
             Role::Prune if self.parsed.entries[0].language == Some(Language::Git) => {
                 self.pathspec(used, word, Access::Prune)
             }
@@ -188,6 +189,14 @@ impl<'s> Step<'s, '_> {
     fn pathspec(&mut self, used: &Use, word: &Word, access: Access) {
         let covered = git::pathspec(self.analysis, self.invoked(), word);
         self.path(used, &covered, access);
+    }
+
+    fn stage(&mut self, used: &Use, word: &Word) {
+        self.path(used, word, Access::Look);
+        if !self.is_dry_run {
+            let covered = git::pathspec(self.analysis, self.invoked(), word);
+            paths::sweep(self.analysis, &covered, Sweep::Stages { even_ignored: self.is_recursive }, &self.scope);
+        }
     }
 
     fn git_remote(&mut self, word: &Word) {
