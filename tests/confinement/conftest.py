@@ -26,6 +26,11 @@ def eventually(look):
     return found
 
 
+def without_caveats(lines):
+    """On an older kernel, each confined run begins by saying what that lacks."""
+    return (line for line in lines if not line.startswith("gatectl: this kernel's"))
+
+
 class Lab:
     def __init__(self, root, started):
         self.root = root
@@ -59,7 +64,9 @@ class Lab:
         self.write("~/.config/shimgate/policy.toml", text)
 
     def run(self, *argv):
-        return subprocess.run(argv, cwd=self.project, env=self.variables, input="", capture_output=True, text=True, timeout=200)
+        ran = subprocess.run(argv, cwd=self.project, env=self.variables, input="", capture_output=True, text=True, timeout=200)
+        ran.stderr = "".join(without_caveats(ran.stderr.splitlines(keepends=True)))
+        return ran
 
     def start(self, *argv, **options):
         streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | options

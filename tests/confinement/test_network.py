@@ -7,7 +7,7 @@ import socket
 from pathlib import Path
 
 import pytest
-from conftest import BOTH, GATECTL, eventually
+from conftest import BOTH, GATECTL, eventually, without_caveats
 
 FETCHES = "[[rule]]\nallow = 'curl'\n[[rule]]\nallow_effect = 'net.other'\nroutine = 'plain-fetch'\n"
 NODE_FETCH = "fetch(process.argv[2]).then(reply => reply.text()).then(text => process.stdout.write(text))"
@@ -129,7 +129,7 @@ def test_a_connection_waits_for_the_answer_which_holds_for_the_run(lab, host):
     lab.watch()
     line = lab.fetch(f"http://{host}/")
     run = lab.start(*lab.command(f"{line}; {line} again"))
-    assert "waiting for the operator" in run.stderr.readline()
+    assert "waiting for the operator" in next(without_caveats(run.stderr))
     assert lab.approve_the_one()["argv"] == ["connect", host, "by", "/usr/bin/python3", "script.py"]
     assert run.communicate()[0] == "hello\n" * 2
     assert len(lab.events("request")) == 1 and not lab.stopped()
