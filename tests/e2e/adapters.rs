@@ -62,7 +62,8 @@ fn check_payloads(hook: &str, agent: &str) {
         let is_far = about == "fetch" && !payload.to_string().contains("127.0.0.1");
         let is_secret = about == "read" && agent != "gemini";
         assert_eq!(told.is_some(), about.starts_with("shell") || is_far || is_secret, "{context}");
-        let (argv, verbs) = (call["argv"].to_string(), call["tool"]["verbs"].to_string());
+        let argv = call["argv"].to_string();
+        let verbs = call["tool"]["verbs"].to_string();
         let holds = match &*about {
             "shell" => call["argv"][2] == "git push origin main" && call["cwd"] == sandbox.fill("{WS}"),
             "shell-in-directory" => call["cwd"] == sandbox.fill("{WS}/src"),

@@ -45,7 +45,8 @@ fn with_nobody_attached_a_call_stops_and_passes_once_after_approval() {
     assert_ne!(asked(&mut gate.call("git push")), id);
     assert_eq!(sandbox.stand_in_calls(), ["git push"]);
 
-    let (answer, ran) = (&sandbox.events("answer")[0], &sandbox.calls()[2]);
+    let answer = &sandbox.events("answer")[0];
+    let ran = &sandbox.calls()[2];
     assert_eq!([&answer["request"], &answer["answer"], &answer["by"]], [&json!(id), &json!("once"), &ran["user"]]);
     assert_eq!([&ran["request"], &ran["approved_by"], &ran["outcome"]], [&json!(id), &answer["by"], &json!("exec")]);
     sandbox.gatectl("verify").run().ok();
@@ -105,7 +106,8 @@ fn approving_needs_a_terminal_outside_any_gate() {
 #[test]
 fn a_watching_operator_approves_rejects_and_sees_the_feed() {
     let sandbox = sandbox();
-    let (gate, mut operator) = (sandbox.gate(""), sandbox.watch(""));
+    let gate = sandbox.gate("");
+    let mut operator = sandbox.watch("");
     let call = start(&gate, "adb -s R5C shell pm clear com.example.app");
     let shown = operator.answers("y");
     assert!(shown.contains("its shell pm clear com.example.app") && shown.contains("R5C"), "{shown}");
@@ -134,7 +136,8 @@ fn a_watching_operator_approves_rejects_and_sees_the_feed() {
 fn always_writes_the_narrow_rule() {
     let sandbox = sandbox();
     let policy = sandbox.user_policy("# mine\n");
-    let (gate, mut operator) = (sandbox.gate(""), sandbox.watch(""));
+    let gate = sandbox.gate("");
+    let mut operator = sandbox.watch("");
     let call = start(&gate, "sh -c 'git status; git push -q'");
     operator.answers("a");
     operator.sees("synced 1 of 1");
@@ -151,8 +154,10 @@ fn always_writes_the_narrow_rule() {
 fn typed_needs_its_challenge_each_time_and_the_challenge_stays_on_the_terminal() {
     let sandbox = sandbox();
     sandbox.user_policy("approval.notify = ['/bin/sh', '-c', 'cat >> {TMP}/notified']");
-    let (gate, mut operator) = (sandbox.gate(""), sandbox.watch(""));
-    let (mut challenges, mut printed) = (Vec::new(), String::new());
+    let gate = sandbox.gate("");
+    let mut operator = sandbox.watch("");
+    let mut challenges = Vec::new();
+    let mut printed = String::new();
     for _ in 0..2 {
         let call = start(&gate, "git push -f");
         for wrong in ["y", "w", "a"] {
@@ -161,7 +166,8 @@ fn typed_needs_its_challenge_each_time_and_the_challenge_stays_on_the_terminal()
             operator.sees("not the challenge");
         }
         challenges.push(operator.challenge());
-        let (pattern, pids) = (challenges.join("|"), [call.child.id(), operator.child.id()]);
+        let pattern = challenges.join("|");
+        let pids = [call.child.id(), operator.child.id()];
         let files = pids.map(|pid| format!("/proc/{pid}/cmdline /proc/{pid}/environ")).join(" ");
         sandbox.sh(&format!("grep -rE '{pattern}' {} {files}", sandbox.root.display())).run().exits(1);
         printed += &sandbox.gatectl("pending --json").run().ok().out;
@@ -184,7 +190,8 @@ fn typed_needs_its_challenge_each_time_and_the_challenge_stays_on_the_terminal()
 #[test]
 fn a_wait_ends_at_its_time_limit_or_when_the_operator_leaves() {
     let sandbox = sandbox();
-    let (gate, mut operator) = (sandbox.gate(""), sandbox.watch(""));
+    let gate = sandbox.gate("");
+    let mut operator = sandbox.watch("");
     let call = start(&gate, "git push origin a");
     operator.sees("[s]kip");
     assert!(operator.types("\x03").finish().signal().is_some());
@@ -192,7 +199,8 @@ fn a_wait_ends_at_its_time_limit_or_when_the_operator_leaves() {
     gate.call("git push origin a").run().ok();
 
     sandbox.user_policy("approval.wait = 1");
-    let (gate, mut operator) = (sandbox.gate(""), sandbox.watch(""));
+    let gate = sandbox.gate("");
+    let mut operator = sandbox.watch("");
     gate.call("git push origin b").run().exits(75).says("waiting for the operator");
     operator.answers("y");
     operator.sees("approved");
@@ -202,7 +210,8 @@ fn a_wait_ends_at_its_time_limit_or_when_the_operator_leaves() {
 #[test]
 fn a_caller_that_is_killed_while_waiting_takes_its_request_with_it() {
     let sandbox = sandbox();
-    let (gate, mut operator) = (sandbox.gate(""), sandbox.watch(""));
+    let gate = sandbox.gate("");
+    let mut operator = sandbox.watch("");
     for signal in [Signal::SIGTERM, Signal::SIGKILL] {
         let call = start(&gate, "git push");
         operator.sees("[s]kip");
@@ -218,7 +227,8 @@ fn a_caller_that_is_killed_while_waiting_takes_its_request_with_it() {
 #[test]
 fn twenty_requests_at_once_each_get_their_own_answer() {
     let sandbox = sandbox();
-    let (gate, mut operator) = (sandbox.gate(""), sandbox.watch(""));
+    let gate = sandbox.gate("");
+    let mut operator = sandbox.watch("");
     let calls = Vec::from_iter((0..20).map(|n| start(&gate, &format!("git push origin b{n}-{}", n % 2))));
     for _ in &calls {
         operator.sees("command   git push origin b");

@@ -35,7 +35,8 @@ fn parallel_writers_lose_nothing_across_rotations() {
         .collect();
     assert!(writers.into_iter().all(|mut writer| writer.wait().unwrap().success()));
 
-    let (files, verified) = (files_of_log(&sandbox), sandbox.gatectl("verify --json").run().ok().json());
+    let files = files_of_log(&sandbox);
+    let verified = sandbox.gatectl("verify --json").run().ok().json();
     let text = String::from_iter(files.iter().map(|path| sandbox.read(path)));
     let calls: std::collections::BTreeSet<&str> =
         text.lines().map(|line| line.split("\"argv\":").nth(1).unwrap().split(']').next().unwrap()).collect();

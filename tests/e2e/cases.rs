@@ -6,7 +6,9 @@ use crate::support::{Run, Sandbox, in_checkout, meets};
 
 #[test]
 fn every_case_has_its_outcome() {
-    let (sandbox, mut misses, mut count) = (Sandbox::new(), Vec::new(), 0);
+    let sandbox = Sandbox::new();
+    let mut misses = Vec::new();
+    let mut count = 0;
     sandbox
         .sh("git init -q ../other && git init -q $TMPDIR/fixture && git init -q --bare $TMPDIR/remote.git")
         .run()

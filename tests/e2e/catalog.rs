@@ -69,7 +69,8 @@ fn trespasses(trace: &str, example: &Example, sandbox: &Sandbox) -> BTreeSet<Str
 
 /// The tool runs with no network, in namespaces of its own where all but the sandbox is read-only.
 fn trace(sandbox: &Sandbox, example: &Example) -> String {
-    let (root, output) = (sandbox.root.to_str().unwrap(), sandbox.root.join("trace"));
+    let root = sandbox.root.to_str().unwrap();
+    let output = sandbox.root.join("trace");
     let mut command = sandbox.command(installed("bwrap"));
     command.args([
         "--unshare-all",
@@ -100,7 +101,8 @@ fn trace(sandbox: &Sandbox, example: &Example) -> String {
 
 #[test]
 fn reading_examples_only_read_when_they_are_really_run() {
-    let (builtin, sandbox) = (builtin(), Sandbox::new());
+    let builtin = builtin();
+    let sandbox = Sandbox::new();
     // adb would start a server.
     let is_runnable = |example: &&Example| {
         let tool = example.line.split_whitespace().next().unwrap();

@@ -8,7 +8,8 @@ use crate::support::{Run, Sandbox, has_rule};
 fn the_json_and_the_exit_statuses_are_the_contracts() {
     let sandbox = Sandbox::new();
     let answer = sandbox.gatectl("check --json -- adb shell pm clear com.example.app").run().exits(2).json();
-    let (effect, reason) = (&answer["effects"][0], &answer["reasons"][0]);
+    let effect = &answer["effects"][0];
+    let reason = &answer["reasons"][0];
     assert_eq!(
         json!([
             answer["decision"],
@@ -234,7 +235,8 @@ fn input_just_past_a_limit_is_refused() {
 
 #[test]
 fn files_just_past_their_limits_are_refused() {
-    let (sandbox, most) = (Sandbox::new(), 16 << 20);
+    let sandbox = Sandbox::new();
+    let most = 16 << 20;
     for (length, status) in [(most, 0), (most + 1, 3)] {
         sandbox
             .gatectl("check --policy")

@@ -118,7 +118,8 @@ fn requests_are_listed_newest_first_and_a_new_one_never_takes_the_place_of_the_o
 fn keys_that_were_meant_for_something_else_answer_nothing() {
     let sandbox = sandbox();
     let gate = sandbox.gate("");
-    let (older, newer) = (asked(&gate, "terraform apply older"), asked(&gate, "terraform apply newer"));
+    let older = asked(&gate, "terraform apply older");
+    let newer = asked(&gate, "terraform apply newer");
     let mut console = Console::start(&sandbox, &[]);
     console.reads(&newer).presses("\x1b[200~y\x1b[201~").presses("nyyy");
     console.shows("that key was dropped");
@@ -149,7 +150,8 @@ fn a_typed_request_needs_its_challenge_and_its_text_cannot_disguise_itself() {
 fn a_request_is_widened_and_a_grant_is_revoked() {
     let sandbox = sandbox();
     let gate = sandbox.gate("");
-    let (always, a_while) = (asked(&gate, "terraform apply always"), asked(&gate, "terraform apply a-while"));
+    let always = asked(&gate, "terraform apply always");
+    let a_while = asked(&gate, "terraform apply a-while");
     let mut console = Console::start(&sandbox, &[]);
     console.reads(&a_while).presses("w").shows("Grants (1)");
     console.presses("3").shows("x revoke");

@@ -55,7 +55,8 @@ fn the_commands_run_and_print_what_is_shown() {
 
 #[test]
 fn the_guides_entry_works_as_a_policys_own() {
-    let (sandbox, page) = (Sandbox::new(), fs::read_to_string(in_checkout("docs/catalog.md")).unwrap());
+    let sandbox = Sandbox::new();
+    let page = fs::read_to_string(in_checkout("docs/catalog.md")).unwrap();
     sandbox.user_policy(&format!("\n{}", blocks(&page, "toml")[0]).replace("\n[", "\n[catalog."));
     sandbox.expect("", "run deploy status\ntyped deploy push --prune");
 }
@@ -120,7 +121,8 @@ fn the_generated_tables_are_current() {
     let mut pieces = page.split("<!-- generated: ");
     let mut fresh = pieces.next().unwrap().to_owned();
     for piece in pieces {
-        let (name, rest) = (piece.split_once(' ').unwrap().0, piece.split_once("<!-- end -->").unwrap().1);
+        let name = piece.split_once(' ').unwrap().0;
+        let rest = piece.split_once("<!-- end -->").unwrap().1;
         fresh += &format!("<!-- generated: {name} -->\n{}<!-- end -->{rest}", generate(name));
     }
     if std::env::var_os("SHIMGATE_BLESS").is_some() {

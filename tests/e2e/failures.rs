@@ -82,7 +82,8 @@ fn a_missing_real_tool_is_logged_and_gives_127() {
 #[test]
 fn a_link_outside_any_gate_runs_nothing() {
     let sandbox = with_stand_in();
-    let (shim, link) = (built(env!("CARGO_BIN_EXE_gate-shim")), sandbox.workspace.join("git"));
+    let shim = built(env!("CARGO_BIN_EXE_gate-shim"));
+    let link = sandbox.workspace.join("git");
     symlink(&shim, &link).unwrap();
     sandbox.command(link).arg("status").run().exits(125).says("not part of a gate").says("gatectl init");
     sandbox.command(shim).args(["git", "status"]).run().exits(125).says("only works through a link");

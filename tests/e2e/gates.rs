@@ -154,7 +154,8 @@ fn sync_mends_what_differs_and_leaves_the_rest() {
     use std::os::unix::fs::{FileExt, MetadataExt, symlink};
     let sandbox = Sandbox::new();
     let gate = sandbox.gate("");
-    let (snapshot, cat) = (gate.dir.join("snapshot"), gate.bin().join("cat"));
+    let snapshot = gate.dir.join("snapshot");
+    let cat = gate.bin().join("cat");
     let before = snapshot.metadata().unwrap();
     std::fs::remove_file(&cat).and_then(|()| symlink("/bin/cat", &cat)).unwrap();
     sandbox.gatectl("sync").run().ok();
@@ -168,7 +169,8 @@ fn sync_mends_what_differs_and_leaves_the_rest() {
         [0o644; 2]
     );
 
-    let (whole, before) = (std::fs::read(&snapshot).unwrap(), snapshot.metadata().unwrap());
+    let whole = std::fs::read(&snapshot).unwrap();
+    let before = snapshot.metadata().unwrap();
     let file = std::fs::File::options().write(true).open(&snapshot).unwrap();
     file.write_all_at(b"damage", before.len() - 6).and_then(|()| file.set_modified(before.modified()?)).unwrap();
     sandbox.gatectl("sync").run().ok();

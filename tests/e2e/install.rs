@@ -22,7 +22,8 @@ fn packages_install_work_upgrade_and_uninstall() {
         .run()
         .ok()
         .says("Depends: libc6 (>= 2.");
-    let (install, prefix) = ("../out/shimgate-*/install --prefix ~/'my apps'", sandbox.home.join("my apps"));
+    let install = "../out/shimgate-*/install --prefix ~/'my apps'";
+    let prefix = sandbox.home.join("my apps");
     sandbox.sh(install).run().ok().says("my apps/bin to PATH");
 
     let system = sandbox.path.clone();

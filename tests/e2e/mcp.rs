@@ -72,10 +72,8 @@ fn work_that_waits_for_approval_runs_once_and_its_result_can_be_fetched() {
     sandbox.stand_in("git");
     let gatectl = built(env!("CARGO_BIN_EXE_gatectl"));
     let approve = json!(["sh", format!("echo y | script -qec '{} approve $request' /dev/null", gatectl.display())]);
-    let (fetch, settle) = (
-        json!(["get_execution_result", {"execution_id": "$last"}]),
-        json!(["sh", "until test -s ../../calls; do sleep 0.1; done"]),
-    );
+    let fetch = json!(["get_execution_result", {"execution_id": "$last"}]);
+    let settle = json!(["sh", "until test -s ../../calls; do sleep 0.1; done"]);
     let calls = [run("git push"), run("git push"), fetch.clone(), approve, settle, fetch, run("git push origin left")];
     let answers = session(&sandbox, MODES[0], "yes", "", &calls);
     assert_eq!([&answers[0]["status"], &answers[0]["questions"]], [&json!("pending_approval"), &json!([])]);

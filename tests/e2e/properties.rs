@@ -73,7 +73,8 @@ fn respelling_a_command_never_weakens_its_decision() {
     let sandbox = Sandbox::new();
     let choices =
         (select(COMMANDS.to_vec()), vec(any::<u16>(), 10), any::<bool>(), vec(0..WRAPPERS.len(), 0..3), any::<bool>());
-    let (mut plain, mut respelled) = (Vec::new(), Vec::new());
+    let mut plain = Vec::new();
+    let mut respelled = Vec::new();
     for ((command, options, operands), dice, clusters, wrappers, through_shell) in samples(choices, 1500) {
         let spell = |option: &str, die: u16| option.split('|').cycle().nth(die.into()).unwrap().to_owned();
         plain.push(json!({"argv": sandbox.words(&format!("{command} {} {operands}", Vec::from_iter(options.iter().map(|option| spell(option, 0))).join(" ")))}));

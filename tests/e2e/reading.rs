@@ -35,7 +35,8 @@ fn the_log_is_printed_and_filtered() {
         .out;
     assert!(lines.lines().count() == 10 && !lines.contains(['\x1b', '\u{202e}']), "{lines}");
     assert_eq!(sandbox.gatectl("log --json").run().ok().out, sandbox.read(&sandbox.log));
-    let (run, time) = (sandbox.records()[8]["run"].clone(), sandbox.records()[4]["time"].clone());
+    let run = sandbox.records()[8]["run"].clone();
+    let time = sandbox.records()[4]["time"].clone();
     for (filter, expected) in [
         ("--tool git --event call", "1 3 5"),
         ("--decision deny,approved", "5 8"),
@@ -92,7 +93,8 @@ fn pruning_and_starting_afresh_are_recorded_acts() {
     let sandbox = Sandbox::new();
     sandbox.user_policy("audit.rotate_at = 3000");
     sandbox.gatectl("keygen ../key").run().ok();
-    let (gate, key) = (sandbox.gate("--audit-key ../key"), "--audit-key ../key");
+    let gate = sandbox.gate("--audit-key ../key");
+    let key = "--audit-key ../key";
     let verify = |options: &str| sandbox.gatectl(&format!("verify {key} {options}")).run();
     gate.sh("for n in $(seq 30); do seq $n; done").run().ok();
     let head = sandbox.gatectl("log head").run().ok().out;
@@ -138,7 +140,8 @@ fn the_clock_stepping_back_breaks_no_chain_and_stretches_no_grant() {
 fn the_report_works_in_a_browser() {
     let sandbox = day();
     sandbox.gatectl("report -o report.html").run().ok();
-    let (page, picture) = (sandbox.workspace.join("report.html"), sandbox.workspace.join("report.png"));
+    let page = sandbox.workspace.join("report.html");
+    let picture = sandbox.workspace.join("report.png");
     installed("chromium");
     let seen = sandbox.python("tests/data/report.py").args([&page, &picture]).run().ok().json();
     assert_eq!(
@@ -211,7 +214,8 @@ fn rsyslog_carries_each_chain_to_a_collector_byte_for_byte() {
 /// These files never change. Every release has to read them.
 #[test]
 fn version_1_logs_verify_and_read() {
-    let (sandbox, fixtures) = (Sandbox::new(), in_checkout("tests/data/v1"));
+    let sandbox = Sandbox::new();
+    let fixtures = in_checkout("tests/data/v1");
     sandbox.sh("cp -r \"$0\" v1 && chmod -R go= v1").arg(fixtures).run().ok();
     let heads = sandbox.read("v1/heads.txt");
     let heads = Vec::from_iter(heads.lines());

@@ -69,7 +69,8 @@ fn destructive_commands_never_reach_the_tool() {
 
 #[test]
 fn curl_reaches_a_loopback_server_only_when_allowed() {
-    let (sandbox, server) = (Sandbox::new(), HttpServer::start());
+    let sandbox = Sandbox::new();
+    let server = HttpServer::start();
     let url = format!("http://127.0.0.1:{}", server.port);
     let gate = sandbox.gate("");
     assert_eq!(gate.call(&format!("curl -sS {url}/page")).run().ok().out, "hello");

@@ -111,7 +111,9 @@ fn paths_hosts_and_tools_can_be_listed() {
 
 #[test]
 fn conditions_choose_who_and_when() {
-    let (sandbox, uid, gid) = (Sandbox::new(), nix::unistd::getuid(), nix::unistd::getgid());
+    let sandbox = Sandbox::new();
+    let uid = nix::unistd::getuid();
+    let gid = nix::unistd::getgid();
     let user = nix::unistd::User::from_uid(uid).unwrap().unwrap().name;
     let minute = std::time::UNIX_EPOCH.elapsed().unwrap().as_secs() / 60 + 9 * 60;
     let at = |offset: u64| format!("{:02}:{:02}", (minute + offset) / 60 % 24, (minute + offset) % 60);

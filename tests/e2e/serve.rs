@@ -38,7 +38,8 @@ fn the_daemon_logs_and_approves_and_calls_fail_closed_without_it() {
     gate.sh("for n in $(seq 64); do git status & done; wait").run().ok();
     sandbox.approve(&request_id(&gate.call("git push").run().exits(75).says(&server).err));
     gate.call("git push").run().ok();
-    let (mut operator, call) = (sandbox.watch(""), Background::start(&mut gate.call("git push")));
+    let mut operator = sandbox.watch("");
+    let call = Background::start(&mut gate.call("git push"));
     operator.answers("n later");
     call.finish().exits(126).says("later");
     assert_eq!(sandbox.stand_in_calls().len(), 65);
@@ -59,7 +60,8 @@ fn the_daemon_logs_and_approves_and_calls_fail_closed_without_it() {
 fn bad_clients_hold_nothing_up_and_forge_nothing() {
     let sandbox = served();
     let (_daemon, server) = serve(&sandbox);
-    let (gate, connect) = (sandbox.gate(&server), || UnixStream::connect(sandbox.root.join("socket")).unwrap());
+    let gate = sandbox.gate(&server);
+    let connect = || UnixStream::connect(sandbox.root.join("socket")).unwrap();
     let mut stalled = Vec::from_iter((0..600).map(|_| connect()));
     stalled.iter_mut().for_each(|client| drop(client.write_all(b"record call {")));
     let oversized = format!("record call {{\"a\":\"{}\"}}", "x".repeat(8 << 20));
@@ -77,7 +79,8 @@ fn bad_clients_hold_nothing_up_and_forge_nothing() {
         &deep,
         &oversized,
     ] {
-        let (mut client, mut reply) = (connect(), String::new());
+        let mut client = connect();
+        let mut reply = String::new();
         let _ = client.write_all(format!("{line}\n").as_bytes());
         let _ = client.read_to_string(&mut reply);
         assert!(reply.starts_with("no "), "{line:.40}: {reply}");
@@ -108,7 +111,8 @@ fn as_root_another_account_can_neither_read_the_key_nor_alter_the_log_nor_approv
     let serve = format!("exec gatectl serve --socket {root}/socket --state {root}/served --operator {operator}");
     let mut daemon = Background::start(&mut as_account(&sandbox, daemon, &serve));
     daemon.prints("serving on");
-    let (server, by_agent) = (format!("--server {root}/socket"), |script: &str| as_account(&sandbox, agent, script));
+    let server = format!("--server {root}/socket");
+    let by_agent = |script: &str| as_account(&sandbox, agent, script);
     let push = || by_agent(&format!("gatectl run -q {server} -- git push")).run();
 
     let id = request_id(&push().exits(75).err);
@@ -135,7 +139,8 @@ fn a_remote_agent_submits_plans_through_a_real_sshd() {
     let sandbox = served();
     open_to_all(&sandbox);
     let (_daemon, server) = serve(&sandbox);
-    let (root, home) = (sandbox.root.display().to_string(), sandbox.home.display().to_string());
+    let root = sandbox.root.display().to_string();
+    let home = sandbox.home.display().to_string();
     let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
     let installed_as = |name: &str| {
         let text = std::fs::read_to_string(in_checkout("install").join(name))

@@ -102,7 +102,8 @@ fn each_part_of_dev_auto_can_be_allowed_singly() {
 fn the_prompt_offers_the_general_rule() {
     let sandbox = Sandbox::new();
     sandbox.stand_in("gh");
-    let (gate, mut operator) = (sandbox.gate(""), sandbox.watch(""));
+    let gate = sandbox.gate("");
+    let mut operator = sandbox.watch("");
     let call = Background::start(&mut gate.call("gh pr comment 3 -b done"));
     operator.sees("[g]enerally allow comments in this repository");
     operator.types("g\n");

@@ -94,7 +94,8 @@ fn the_wrapper_is_shown_on_request_and_hides_nothing_that_needs_approval() {
     assert!(told.contains("needs approval: ls && terraform apply\n") && !told.contains("extglob"), "{told}");
     for listing in ["pending", "log"] {
         let shown = |option| sandbox.gatectl(&format!("{listing} {option}")).run().ok().out;
-        let (plain, wrapped) = (shown(""), shown("--wrapper"));
+        let plain = shown("");
+        let wrapped = shown("--wrapper");
         assert!(plain.contains("ls && terraform apply") && !plain.contains("extglob"), "{plain}");
         assert!(wrapped.contains("extglob"), "{wrapped}");
     }

@@ -85,7 +85,8 @@ fn one_command_gets_one_record() {
 fn approval_works_for_a_held_exec_while_others_go_on() {
     let sandbox = Sandbox::new();
     sandbox.stand_in("git");
-    let (mut operator, git) = (sandbox.watch(""), sandbox.root.join("tools/git"));
+    let mut operator = sandbox.watch("");
+    let git = sandbox.root.join("tools/git");
     let script =
         format!("{} push & sleep 0.5; /bin/echo meanwhile; wait; sh -c 'nice git push origin b'", git.display());
     let mut run = Background::start(&mut supervised(&sandbox, &script));
@@ -280,7 +281,8 @@ fn a_helper_is_logged_without_its_arguments() {
 
 #[test]
 fn gits_transport_is_part_of_the_fetch() {
-    let (sandbox, server) = (Sandbox::new(), crate::support::http_server::HttpServer::start());
+    let sandbox = Sandbox::new();
+    let server = crate::support::http_server::HttpServer::start();
     sandbox.user_policy("network.allow = ['127.0.0.1']");
     under(&sandbox, "--supervise --preset read_only", &format!("git ls-remote http://127.0.0.1:{}/a.git", server.port))
         .run();
@@ -319,7 +321,8 @@ fn an_exec_that_cannot_work_gets_the_kernels_error_and_no_record() {
 fn the_supervisor_keeps_the_chain_whatever_becomes_of_its_open_log() {
     let sandbox = Sandbox::new();
     sandbox.user_policy("audit.rotate_at = 10_000");
-    let (gate, head) = (sandbox.gate("--tools true"), shimgate_audit::head_path(&sandbox.log));
+    let gate = sandbox.gate("--tools true");
+    let head = shimgate_audit::head_path(&sandbox.log);
     let script = "for step in 1 2 3 4 5; do for n in {1..20}; do /bin/true $step; done; echo did $step; \
         until [ -e go$step ]; do :; done; done";
     let mut run = Background::start(&mut supervised(&sandbox, script));

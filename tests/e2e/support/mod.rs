@@ -112,8 +112,10 @@ impl Sandbox {
     pub fn new() -> Sandbox {
         let dir = tempfile::tempdir().unwrap();
         let root = dir.path().canonicalize().unwrap();
-        let (home, path) = (root.join("home"), format!("{}/tools:{SYSTEM_PATH}", root.display()));
-        let (workspace, log) = (home.join("project"), home.join(".local/state/shimgate/log/audit.jsonl"));
+        let home = root.join("home");
+        let path = format!("{}/tools:{SYSTEM_PATH}", root.display());
+        let workspace = home.join("project");
+        let log = home.join(".local/state/shimgate/log/audit.jsonl");
         let sandbox = Sandbox { _dir: dir, root, home, workspace, log, path };
         FILES.split_whitespace().for_each(|name| drop(sandbox.write(sandbox.home.join(name), "x\n")));
         LINKS.iter().for_each(|(name, target)| symlink(target, sandbox.workspace.join(name)).unwrap());

@@ -63,7 +63,8 @@ impl Background {
     #[track_caller]
     pub fn prints(&mut self, text: &str) -> String {
         eventually(&format!("it prints {text:?}"), || {
-            let (has_ended, printed) = (self.child.try_wait().unwrap().is_some(), self.printed().concat());
+            let has_ended = self.child.try_wait().unwrap().is_some();
+            let printed = self.printed().concat();
             assert!(!has_ended || printed.contains(text), "it ended with no {text:?} in {printed}");
             printed.contains(text).then_some(printed)
         })
