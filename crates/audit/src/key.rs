@@ -61,8 +61,36 @@ pub(crate) fn seal(key: Option<&Key>, bytes: &[u8]) -> [u8; 64] {
         None => Sha256::digest(bytes).into(),
     };
     let mut digits = [0; 64];
-    for (pair, byte) in digits.as_chunks_mut().0.iter_mut().zip(digest) {
-        *pair = [byte >> 4, byte & 15].map(|nibble| nibble + if nibble < 10 { b'0' } else { b'a' - 10 });
+    for (eight, four) in digits.as_chunks_mut().0.iter_mut().zip(digest.as_chunks().0) {
+        *eight = hex_of(*four);
     }
     digits
+}
+
+/// Makes all eight digits at once, in one word. Doing them singly takes a fifteenth of the time of verifying a log.
+fn hex_of(bytes: [u8; 4]) -> [u8; 8] {
+    const ONES: u64 = 0x0101_0101_0101_0101;
+    let word = u64::from(u32::from_be_bytes(bytes));
+    let halves = (word | word << 16) & 0x0000_ffff_0000_ffff;
+    let bytes = (halves | halves << 8) & 0x00ff_00ff_00ff_00ff;
+    let nibbles = (bytes | bytes << 4) & (0xf * ONES);
+    // Adding 6 carries a nibble of 10 or more into the next bit.
+    let letters = ((nibbles + 6 * ONES) >> 4) & ONES;
+    (nibbles + u64::from(b'0') * ONES + letters * u64::from(b'a' - b'9' - 1)).to_be_bytes()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::hex_of;
+
+    #[test]
+    fn each_byte_in_each_place_gets_its_hex_digits() {
+        for byte in 0..=255 {
+            for place in 0..4 {
+                let mut bytes = [0x09, 0xa0, 0xff, 0x5c];
+                bytes[place] = byte;
+                assert_eq!(hex_of(bytes), hex::encode(bytes).as_bytes());
+            }
+        }
+    }
 }

@@ -82,8 +82,9 @@ pub(crate) fn compose(
 /// The parts of a record that the chain rests on.
 pub(crate) struct Line<'l> {
     pub version: u64,
-    pub link: Link,
-    pub prev: [u8; 64],
+    pub seq: u64,
+    pub mac: &'l [u8; 64],
+    pub prev: &'l [u8; 64],
     pub key_id: Option<&'l [u8]>,
     /// The bytes that the seal covers.
     pub sealed: &'l [u8],
@@ -107,27 +108,31 @@ impl<'l> Line<'l> {
         let id = sealed.strip_suffix(b"\"").and_then(|rest| rest.split_last_chunk::<16>());
         let key_id = id.filter(|(before, _)| before.ends_with(KEY_START)).map(|(_, id)| &id[..]);
         let Start { version, seq, prev, is_prune } = Start::as_written(sealed).or_else(|| Start::from_json(line))?;
-        Some(Line { version, link: Link { seq, mac: *mac }, prev, key_id, sealed, is_prune })
+        Some(Line { version, seq, mac, prev, key_id, sealed, is_prune })
+    }
+
+    pub fn link(&self) -> Link {
+        Link { seq: self.seq, mac: *self.mac }
     }
 }
 
 /// What the first keys of a record say.
-struct Start {
+struct Start<'l> {
     version: u64,
     seq: u64,
-    prev: [u8; 64],
+    prev: &'l [u8; 64],
     is_prune: bool,
 }
 
-impl Start {
-    fn from_json(line: &[u8]) -> Option<Start> {
+impl<'l> Start<'l> {
+    fn from_json(line: &'l [u8]) -> Option<Start<'l>> {
         let fields: Fields = serde_json::from_slice(line).ok()?;
         let prev = fields.prev.as_bytes().try_into().ok()?;
         Some(Start { version: fields.v, seq: fields.seq, prev, is_prune: fields.event == Prune::NAME })
     }
 
     /// Reads the fields where [`compose`] puts them, which spares parsing the JSON of nearly every record.
-    fn as_written(sealed: &[u8]) -> Option<Start> {
+    fn as_written(sealed: &'l [u8]) -> Option<Start<'l>> {
         let rest = sealed.strip_prefix(br#"{"v":1,"seq":"#)?;
         let (digits, rest) = rest.split_at(rest.iter().position(|byte| !byte.is_ascii_digit())?);
         let (prev, rest) = rest.strip_prefix(br#","prev":""#)?.split_first_chunk::<64>()?;
@@ -136,6 +141,6 @@ impl Start {
             .get("2000-01-01T00:00:00.000000Z".len()..)?
             .strip_prefix(br#"","event":""#)?;
         let is_prune = event.strip_prefix(Prune::NAME.as_bytes()).is_some_and(|rest| rest.starts_with(b"\""));
-        Some(Start { version: 1, seq: str::from_utf8(digits).ok()?.parse().ok()?, prev: *prev, is_prune })
+        Some(Start { version: 1, seq: str::from_utf8(digits).ok()?.parse().ok()?, prev, is_prune })
     }
 }

@@ -29,7 +29,7 @@ pub(crate) struct Scanned<'b> {
 }
 
 fn check(line: &Line, keys: &[Key]) -> Seal {
-    let fits = |key| key::seal(key, line.sealed) == line.link.mac;
+    let fits = |key| key::seal(key, line.sealed) == *line.mac;
     let good_if = |fits| if fits { Seal::Good } else { Seal::Bad };
     match line.key_id {
         Some(id) => match keys.iter().find(|key| key.id().as_bytes() == id) {

@@ -145,7 +145,7 @@ impl Walk {
         self.line += 1;
         match (&mut self.fault, &scanned.record) {
             (None, _) => self.fault = self.follow(scanned).err(),
-            (Some(fault), Some((record, _))) if record.link.seq == fault.seq => {
+            (Some(fault), Some((record, _))) if record.seq == fault.seq => {
                 fault.message = format!(
                     "the records are reordered: record {} belongs here, but stands at {}:{}",
                     fault.seq, self.file, self.line
@@ -159,8 +159,8 @@ impl Walk {
 
     fn follow(&mut self, scanned: &Scanned) -> Result<(), Fault> {
         let record = self.sealed(scanned).map_err(|(kind, message)| self.fault(kind, message))?;
-        let seq = record.link.seq;
-        let before = Link { seq: seq.saturating_sub(1), mac: record.prev };
+        let seq = record.seq;
+        let before = Link { seq: seq.saturating_sub(1), mac: *record.prev };
         if self.last.is_none() && seq > 1 {
             let message = format!(
                 "the log is cut at its start: it begins with record {seq}, and no record says that the ones before were pruned"
@@ -193,7 +193,7 @@ impl Walk {
                 last.seq
             );
             return Err(self.fault(Kind::Edited, message));
-        } else if self.heads_at(seq).any(|head| *head != record.link) {
+        } else if self.heads_at(seq).any(|head| *head != record.link()) {
             return Err(self.fault(
                 Kind::Rechained,
                 "this record's seal is not the one in the head that was kept: the log was re-chained at or before it"
@@ -207,7 +207,7 @@ impl Walk {
             self.unexplained_start
                 .take_if(|(start, _)| through.is_some_and(|through| through == *start || through.seq > start.seq));
         }
-        self.last = Some(record.link);
+        self.last = Some(record.link());
         self.records += 1;
         Ok(())
     }

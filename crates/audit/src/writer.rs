@@ -114,7 +114,7 @@ impl Writer {
     fn recover(&mut self, kept: Option<Link>) -> io::Result<()> {
         let (line, torn) = tail(&self.current.file, self.current.length)?;
         let found = match line {
-            Some(line) => Line::parse(&line).map(|line| line.link),
+            Some(line) => Line::parse(&line).map(|line| line.link()),
             None => self.end_of_segments(kept)?,
         };
         // The head is written after the record, so it may lag. If it leads or differs, records are gone, and
@@ -154,7 +154,7 @@ impl Writer {
         }
         let file = File::open(path)?;
         let (line, _) = tail(&file, file.metadata()?.len())?;
-        Ok(line.and_then(|line| Some(Line::parse(&line)?.link)))
+        Ok(line.and_then(|line| Some(Line::parse(&line)?.link())))
     }
 
     fn check_room(&self, length: u64, more: u64) -> io::Result<()> {
