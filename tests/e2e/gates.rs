@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::support::{Run, Sandbox};
+use crate::support::{Run, Sandbox, installed};
 
 #[test]
 fn run_gates_the_children_and_exits_as_the_program_does() {
@@ -15,6 +15,19 @@ fn run_gates_the_children_and_exits_as_the_program_does() {
         records.len() == 4
             && records.iter().all(|record| record["run"] == records[0]["run"] && record["run"].is_string())
     );
+}
+
+#[test]
+fn run_gates_at_path_level_where_an_emulator_has_added_a_thread() {
+    let sandbox = Sandbox::new();
+    let source = "#include <pthread.h>\n#include <unistd.h>\nstatic void *idle(void *none) { for (;;) pause(); }\n\
+        __attribute__((constructor)) static void start(void) { pthread_t thread; pthread_create(&thread, 0, idle, 0); }\n";
+    sandbox.write("thread.c", source);
+    sandbox.command(installed("cc")).args(["-shared", "-fPIC", "-o", "thread.so", "thread.c"]).run().ok();
+    sandbox.tool("agent", "#!/bin/sh\nunset LD_PRELOAD; cat .env; exit 7\n");
+    let run = |arguments| sandbox.gatectl(arguments).env("LD_PRELOAD", sandbox.workspace.join("thread.so")).run();
+    run("run -- agent").exits(7).says("needs approval: cat .env");
+    run("run --supervise -- agent").exits(125).says("has added a thread");
 }
 
 #[test]

@@ -102,7 +102,13 @@ impl Lock {
     }
 }
 
-/// Takes a lock on `file` by `try_lock`, or gives up after some seconds.
+/// Whether the file was written lately. Then its lock is changing hands, and the machine is only slow.
+fn is_in_use(file: &File) -> bool {
+    let modified = file.metadata().and_then(|metadata| metadata.modified());
+    modified.is_ok_and(|time| time.elapsed().is_ok_and(|age| age < DEADLINE))
+}
+
+/// Takes a lock on `file` by `try_lock`, or gives up after some seconds in which nobody has written to it.
 pub fn wait_for_lock(file: &File, try_lock: TryLock) -> io::Result<()> {
     let mut started = None;
     let mut pause = Duration::from_micros(50);
@@ -110,13 +116,14 @@ pub fn wait_for_lock(file: &File, try_lock: TryLock) -> io::Result<()> {
         match try_lock(file) {
             Ok(()) => return Ok(()),
             Err(TryLockError::Error(error)) => return Err(error),
-            Err(TryLockError::WouldBlock) if started.get_or_insert_with(Instant::now).elapsed() > DEADLINE => {
-                let seconds = DEADLINE.as_secs();
-                let message = format!("another process has held its lock for {seconds} seconds; it may be stopped");
-                return Err(io::Error::new(io::ErrorKind::TimedOut, message));
-            }
-            Err(TryLockError::WouldBlock) => std::thread::sleep(pause),
+            Err(TryLockError::WouldBlock) => {}
         }
+        if started.get_or_insert_with(Instant::now).elapsed() > DEADLINE && !is_in_use(file) {
+            let seconds = DEADLINE.as_secs();
+            let message = format!("another process has held its lock for {seconds} seconds; it may be stopped");
+            return Err(io::Error::new(io::ErrorKind::TimedOut, message));
+        }
+        std::thread::sleep(pause);
         pause = (pause * 2).min(Duration::from_millis(5));
     }
 }
@@ -132,5 +139,15 @@ mod tests {
         assert_eq!(blocked(), [true; 3]);
         lock.release().unwrap();
         assert_eq!(blocked(), [false; 3]);
+    }
+
+    #[test]
+    fn only_a_recent_write_shows_that_a_lock_is_changing_hands() {
+        let file = tempfile::tempfile().unwrap();
+        let now = std::time::SystemTime::now();
+        for (written, expected) in [(now, true), (now - 2 * DEADLINE, false), (now + 100 * DEADLINE, false)] {
+            file.set_modified(written).unwrap();
+            assert_eq!(is_in_use(&file), expected, "{written:?}");
+        }
     }
 }

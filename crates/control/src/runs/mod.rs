@@ -18,7 +18,7 @@ use shimgate_compile::{Adapter, Agent, setup, supervision};
 use shimgate_engine::policy::{ExecRules, OriginRules, is_plain_tool};
 use shimgate_engine::{Entrance, path};
 use shimgate_gate::limited::Limits;
-use shimgate_gate::{AdbCall, Admitted, Gate, Launch, Machine, ThisProcess, Variables, to_path, to_text};
+use shimgate_gate::{AdbCall, Admitted, Gate, Launch, Machine, ThisProcess, Variables, sys, to_path, to_text};
 pub use shimgate_sandbox::SupervisorDied;
 use shimgate_sandbox::{Guard, Sandbox};
 
@@ -244,7 +244,7 @@ impl Run {
             let mut admitted = Some(admitted);
             let mut start = || Ok(admitted.take().context("the program has been started")?.start(&gate, limits)?);
             return match shimgate_sandbox::open() {
-                Ok(sandbox) if has_last_word && gives_commands => sandbox.attend(&mut start),
+                Ok(sandbox) if has_last_word && gives_commands && sys::has_one_thread() => sandbox.attend(&mut start),
                 _ => match start()? {},
             };
         };

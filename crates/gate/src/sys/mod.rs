@@ -198,9 +198,14 @@ pub fn tie(command: &mut Command, ignored: Vec<Signal>) -> &mut Command {
     }
 }
 
+/// An emulator such as qemu-user adds a thread of its own to every process.
+pub fn has_one_thread() -> bool {
+    std::fs::read_dir("/proc/self/task").is_ok_and(|threads| threads.count() == 1)
+}
+
 /// Fails unless this process has one thread, since only then may the child go on to run any code.
 pub fn fork() -> io::Result<ForkResult> {
-    if std::fs::read_dir("/proc/self/task")?.count() != 1 {
+    if !has_one_thread() {
         return Err(io::Error::other("cannot fork a process that has threads"));
     }
     // SAFETY: there is no other thread, so the child inherits no lock that is held.

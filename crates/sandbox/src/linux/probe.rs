@@ -21,6 +21,10 @@ pub fn probe() -> Result<()> {
              mount this namespace's own, as `unshare --mount-proc` does"
         );
     }
+    ensure!(
+        sys::has_one_thread(),
+        "an emulator such as qemu-user, or a preloaded library, has added a thread to gatectl"
+    );
     let (mut ours, mut theirs) = UnixStream::pair()?;
     let ForkResult::Parent { child } = sys::fork()? else {
         drop(ours);
@@ -53,7 +57,7 @@ pub fn probe() -> Result<()> {
             let system = nix::sys::utsname::uname()?;
             bail!(
                 "this kernel ({} on {}) lacks seccomp's user notification with SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV, which \
-                 Linux has had since 5.19 on x86-64 and arm64. An emulator such as qemu-user lacks it too",
+                 Linux has had since 5.19 on x86-64 and arm64",
                 system.release().display(),
                 system.machine().display()
             )
