@@ -91,13 +91,16 @@ fn shell(bytes: &[u8]) {
     decide(&PLAIN, Action::Shell(&text::from_bytes(bytes)));
 }
 
-/// In `quote` mode, whatever is accepted is one command of exactly the words that were given.
+/// In `quote` mode, whatever is accepted is one command of exactly the words that were given, unless one of them is a
+/// known client's fragment.
 fn device(bytes: &[u8]) {
+    const FRAGMENTS: [&str; 2] = ["|| echo AGENT_DEVICE_NO_HELPER", "|| true"];
     let words = words(bytes);
+    let has_fragment = words.iter().any(|word| FRAGMENTS.contains(&word.as_str()));
     for route in ["adb shell echo", "adb exec-out echo", "hdc shell echo"] {
         decide(&PLAIN, Action::Exec(&after(route.trim_end_matches(" echo"), &words)));
         let quoted = decide(&QUOTING, Action::Exec(&after(route, &words)));
-        if let Some(device) = quoted.device.filter(|_| quoted.level != Level::Deny) {
+        if let Some(device) = quoted.device.filter(|_| quoted.level != Level::Deny && !has_fragment) {
             assert_eq!(device.commands, [after("echo", &words)]);
         }
     }
