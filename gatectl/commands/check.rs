@@ -10,6 +10,7 @@ use serde_json::Value;
 use shimgate_compile::Builtin;
 use shimgate_control::disk::input::Lines;
 use shimgate_control::gates::registry;
+use shimgate_control::spec::untrusted_warning;
 use shimgate_control::{BUILD, BUILTIN, BadInput, runs};
 use shimgate_engine::table::Table;
 use shimgate_engine::{Action, Call, Decision, Entrance, Origin, Rulebook, ToolUse, Verb, text};
@@ -19,7 +20,7 @@ use shimgate_gate::{Gate, Machine, to_text};
 
 use crate::commands::options::PolicyArgs;
 use crate::ui::exit;
-use crate::ui::output::write_json;
+use crate::ui::output::{warn, write_json};
 
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("input").required(true).args(["argv", "line", "batch", "connect"]))]
@@ -64,7 +65,11 @@ pub fn run(args: Args) -> Result<u8> {
     let trial = args.catalog.as_deref().map(Builtin::compile).transpose()?;
     let catalog = trial.as_ref().map_or(BUILTIN, |trial| Table(&trial.table));
     let compiled = args.options.policy_spec()?.compile(catalog, None)?;
-    check(&compiled.open(catalog)?, &args)
+    let status = check(&compiled.open(catalog)?, &args)?;
+    if status != exit::OK && !args.json {
+        untrusted_warning(&compiled).iter().for_each(warn);
+    }
+    Ok(status)
 }
 
 fn check(book: &Rulebook, args: &Args) -> Result<u8> {

@@ -77,6 +77,35 @@ fn show_gives_each_values_origin() {
 }
 
 #[test]
+fn show_gives_what_narrows_a_rule() {
+    let sandbox = Sandbox::new();
+    sandbox.user_policy("[[rule]]\nallow_effect = 'device.erase'\ndevice = 'emulator-*'\nterminal = false");
+    let conditions = [r#"device = ["emulator-*"]"#, "terminal = false"];
+    sandbox.gatectl("policy show").run().ok().says(conditions[0]).says(conditions[1]);
+    let shown = sandbox.gatectl("policy show --json").run().ok().json();
+    assert_eq!(shown["values"][1]["value"], "allow the effect device.erase");
+    assert_eq!(shown["values"][1]["conditions"], json!(conditions));
+}
+
+#[test]
+fn check_names_a_denying_rule_once_but_each_blocked_path() {
+    let sandbox = Sandbox::new();
+    sandbox.user_policy("paths.blocked = ['{workspace}/data']\n[[rule]]\nname = 'no-push'\ndeny = 'git push'");
+    let denied = sandbox.gatectl("check -- git push https://github.com/a/b main").run().says("sends commits");
+    assert_eq!(denied.out.matches("no-push").count(), 1);
+    let blocked = sandbox.gatectl("check -- cat data/a data/b").run();
+    assert_eq!(blocked.out.matches("why:").count(), 2);
+}
+
+#[test]
+fn check_says_when_a_stop_may_come_of_an_untrusted_project_file() {
+    let sandbox = Sandbox::new();
+    sandbox.write(".shimgate.toml", "[[rule]]\nallow = 'npm publish'");
+    sandbox.gatectl("check -- npm publish").run().says("gatectl policy trust");
+    assert_eq!(sandbox.gatectl("check -- ls").run().ok().err, "");
+}
+
+#[test]
 fn allow_and_deny_edit_the_file_and_reach_running_gates() {
     let sandbox = Sandbox::new();
     sandbox.stand_in("git");

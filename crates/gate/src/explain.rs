@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use shimgate_engine::text::{printable, quote, shorten};
-use shimgate_engine::{Decision, Level, Reason};
+use shimgate_engine::{Decision, Layer, Level, Reason};
 
 const LINE: usize = 600;
 /// A model's command is shown whole up to this many characters.
@@ -39,8 +39,10 @@ pub fn outcome(level: Level) -> &'static str {
 /// A few indented lines for each reason that decided: why, the argument, the rule, and what to do instead.
 pub fn reasons(decision: &Decision) -> String {
     let mut text = String::new();
-    let deciding = |reason: &&Reason| reason.level == decision.reasons[0].level;
-    for reason in decision.reasons.iter().filter(deciding).take(MOST_REASONS) {
+    let first = &decision.reasons[0];
+    let deciding = decision.reasons.iter().filter(|reason| reason.level == first.level);
+    let worth_saying = deciding.enumerate().filter(|(index, reason)| *index == 0 || !repeats_denial(reason, first));
+    for (_, reason) in worth_saying.take(MOST_REASONS) {
         let _ = writeln!(text, "  why:      {}", shown(&reason.message));
         if let Some(argument) = &reason.argument {
             let _ = writeln!(text, "  argument: {}", shorten(&quote(argument), LINE));
@@ -54,6 +56,12 @@ pub fn reasons(decision: &Decision) -> String {
         let _ = writeln!(text, "  at stake: {}", shown(words));
     }
     text
+}
+
+/// A written rule that denies a command denies each of its effects, and naming the gravest is enough.
+fn repeats_denial(reason: &Reason, first: &Reason) -> bool {
+    let is_written = matches!(reason.layer, Layer::Base | Layer::User | Layer::Project);
+    is_written && reason.level == Level::Deny && reason.rule == first.rule && reason.argument.is_none()
 }
 
 /// What an operator types to answer request `id`.

@@ -71,8 +71,13 @@ pub fn show(args: ShowArgs) -> Result<u8> {
 }
 
 pub fn print_origins(origins: &[Origin], if_ignored: &str) -> io::Result<()> {
-    origins.iter().try_for_each(|Origin { key, value, layer, place, ignored, .. }| {
+    let mut out = io::stdout().lock();
+    for Origin { key, value, conditions, layer, place, ignored, .. } in origins {
         let line = format!("{key:17} {value:40}  ({layer}, {place}{})", if *ignored { if_ignored } else { "" });
-        writeln!(io::stdout(), "{}", printable(&line))
-    })
+        writeln!(out, "{}", printable(&line))?;
+        for condition in conditions {
+            writeln!(out, "{:19} {}", "", printable(condition))?;
+        }
+    }
+    Ok(())
 }

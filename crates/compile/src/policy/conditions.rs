@@ -3,6 +3,7 @@
 use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp};
 use nix::unistd::{Group, User};
+use serde_json::json;
 use shimgate_engine::policy::{Conditions, Places, Window};
 use shimgate_engine::{Routine, path};
 
@@ -42,6 +43,34 @@ pub fn compile(file: &Source, rule: &RuleSource, places: &Places) -> Result<Cond
         ssh: rule.ssh,
         window: (rule.time.is_some() || !rule.days.value.is_empty()).then(|| window(file, rule)).transpose()?,
     })
+}
+
+/// Everything that narrows the rule, under the keys that its author wrote.
+pub fn describe(rule: &RuleSource) -> Vec<String> {
+    let list = |texts: &Texts| json!(texts.value.0);
+    let text = |text: &Option<At<String>>| json!(text.as_ref().map(|text| &text.value));
+    let values = [
+        ("except", list(&rule.except)),
+        ("device", list(&rule.device)),
+        ("package", list(&rule.package)),
+        ("target", list(&rule.target)),
+        ("directory", list(&rule.directory)),
+        ("exact", json!(rule.exact.then_some(true))),
+        ("backed_up", json!(rule.backed_up)),
+        ("routine", text(&rule.routine)),
+        ("housekeeping", json!(rule.housekeeping)),
+        ("user", list(&rule.user)),
+        ("uid", json!(rule.uid.0)),
+        ("group", list(&rule.group)),
+        ("gid", json!(rule.gid.0)),
+        ("terminal", json!(rule.terminal)),
+        ("ssh", json!(rule.ssh)),
+        ("time", text(&rule.time)),
+        ("days", list(&rule.days)),
+        ("time_zone", text(&rule.time_zone)),
+    ];
+    let given = values.into_iter().filter(|(_, value)| !value.is_null() && *value != json!([]));
+    given.map(|(key, value)| format!("{key} = {value}")).collect()
 }
 
 fn window(file: &Source, rule: &RuleSource) -> Result<Window, Error> {

@@ -46,6 +46,7 @@ impl Stack<'_> {
         self.origins.push(Origin {
             key: key.into(),
             value: value.into(),
+            conditions: Vec::new(),
             layer: file.layer,
             place: file.source.place(span),
             ignored,

@@ -68,6 +68,9 @@ pub struct Setting {
 pub struct Origin {
     pub key: String,
     pub value: String,
+    /// What narrows a rule, each as `key = value`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub conditions: Vec<String>,
     pub layer: Layer,
     pub place: String,
     /// It would loosen the policy, and its file is not trusted.
@@ -165,6 +168,7 @@ pub fn compile(catalog: Table, setting: &Setting, world: &dyn World) -> Result<C
                 origins.push(Origin {
                     key: "rule".into(),
                     value: rules::describe(&rule),
+                    conditions: conditions::describe(&written.value),
                     layer: file.layer,
                     place: file.source.place(&written.span),
                     ignored,
@@ -231,6 +235,7 @@ fn choose_preset(
             origins.push(Origin {
                 key: if index == chosen { "preset" } else { "preset, at least" }.into(),
                 value: wanted,
+                conditions: Vec::new(),
                 layer,
                 place,
                 ignored: false,
