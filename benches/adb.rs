@@ -3,12 +3,10 @@
 mod common;
 
 use std::io::Read;
-use std::os::unix::process::CommandExt;
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 
-use common::{Bench, Clock, Daemon, Session, median, peak_memory, rounds, succeed, turns, with_interval};
+use common::{Bench, Clock, Daemon, Session, isolate, median, peak_memory, rounds, succeed, turns, with_interval};
 
-const ISOLATED: &str = "SHIMGATE_BENCH_IS_ISOLATED";
 const TESTS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/adb");
 const MEBIBYTES: u64 = 200;
 const CLIENTS: usize = 64;
@@ -16,10 +14,7 @@ const CLIENTS: usize = 64;
 const PORTS: [&str; 2] = ["5037", "6037"];
 
 fn main() {
-    if std::env::var_os(ISOLATED).is_none() {
-        let this = std::env::current_exe().expect("its own path");
-        panic!("{}", Command::new(format!("{TESTS}/isolated")).arg(this).env(ISOLATED, "1").exec());
-    }
+    isolate("tests/adb/isolated");
     let bench = Bench::new();
     // Files go to memory on both sides, so that no disk sets the pace.
     let memory = tempfile::tempdir_in("/dev/shm").expect("a directory in memory");

@@ -4,15 +4,12 @@ mod common;
 
 use std::io::Write;
 use std::net::TcpListener;
-use std::os::unix::process::CommandExt;
-use std::process::Command;
 use std::time::Duration;
 
-use common::{Bench, Daemon, Session, median, succeed, turns, with_interval};
+use common::{Bench, Daemon, Session, isolate, median, succeed, turns, with_interval};
 use nix::time::{clock_getcpuclockid, clock_gettime};
 use nix::unistd::Pid;
 
-const ISOLATED: &str = "SHIMGATE_BENCH_IS_ISOLATED";
 const CHECKOUT: &str = env!("CARGO_MANIFEST_DIR");
 const CONNECTIONS: f64 = 500.0;
 const MEBIBYTES: usize = 500;
@@ -47,13 +44,7 @@ fn cpu(pid: i32) -> f64 {
 }
 
 fn main() {
-    if std::env::var_os(ISOLATED).is_none() {
-        let this = std::env::current_exe().expect("its own path");
-        panic!(
-            "{}",
-            Command::new(format!("{CHECKOUT}/tests/confinement/isolated")).arg(this).env(ISOLATED, "1").exec()
-        );
-    }
+    isolate("tests/confinement/isolated");
     let bench = Bench::new();
     succeed(bench.command("cc").args(["-O2", &format!("{CHECKOUT}/benches/connect.c"), "-o", "connect"]));
     std::fs::write(bench.path("home/project/storm.py"), STORM).expect("a script");

@@ -4,7 +4,7 @@ mod common;
 
 use std::process::Stdio;
 
-use common::{Bench, Clock, Session, median, peak_memory, rounds, succeed, turns, with_interval};
+use common::{Bench, Clock, Session, isolate, median, peak_memory, rounds, succeed, turns, with_interval};
 use serde_json::json;
 
 const SOURCES: usize = 40;
@@ -31,6 +31,7 @@ fn write_project(bench: &Bench) {
 }
 
 fn main() {
+    isolate("tests/confinement/isolated");
     let bench = Bench::new();
     write_project(&bench);
     let levels = [None, Some("--no-supervise"), Some("--supervise"), Some("--confine-network --confine-secrets")];

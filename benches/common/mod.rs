@@ -4,12 +4,23 @@
 #![allow(dead_code, reason = "each benchmark uses a part of this")]
 
 use std::io::{BufRead, BufReader, Write};
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, ChildStdout, Command, Stdio};
 use std::time::{Duration, Instant};
 
 use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::time::TimeValLike;
+
+/// Starts this benchmark again through `script`, which gives it a network of its own. Returns once it is in there.
+pub fn isolate(script: &str) {
+    const ISOLATED: &str = "SHIMGATE_BENCH_IS_ISOLATED";
+    if std::env::var_os(ISOLATED).is_none() {
+        let script = Path::new(env!("CARGO_MANIFEST_DIR")).join(script);
+        let this = std::env::current_exe().expect("its own path");
+        panic!("{}", Command::new(script).arg(this).env(ISOLATED, "1").exec());
+    }
+}
 
 /// A home, a workspace and a directory of tools, all thrown away afterwards.
 pub struct Bench(tempfile::TempDir);

@@ -2,6 +2,7 @@
 
 use std::process::Command;
 
+use crate::support::network::in_own_network;
 use crate::support::{Run, Sandbox, installed};
 
 fn confined(sandbox: &Sandbox, script: &str) -> Command {
@@ -135,10 +136,12 @@ fn a_connection_meets_the_floor_and_the_rules() {
 
 #[test]
 fn policy_can_ask_for_both_and_only_a_trusted_file_can_loosen_them() {
-    let sandbox = Sandbox::new();
-    sandbox.user_policy("[confine]\nnetwork = true\nsecrets = true");
-    sandbox.write(".shimgate.toml", "[confine]\nsecrets = false\nreadable = '~/.aws'\nlend.sh = '~/.aws'");
-    let ran = sandbox.gatectl("run -- sh -c 'read -r line < ~/.aws/credentials'").run().exits(2);
-    ran.says("every exec, writes, connections and secrets").says("~/.aws is hidden from sh");
-    sandbox.gatectl("run --no-supervise -- true").run().exits(125).says("`[confine]` needs a supervisor");
+    in_own_network(|| {
+        let sandbox = Sandbox::new();
+        sandbox.user_policy("[confine]\nnetwork = true\nsecrets = true");
+        sandbox.write(".shimgate.toml", "[confine]\nsecrets = false\nreadable = '~/.aws'\nlend.sh = '~/.aws'");
+        let ran = sandbox.gatectl("run -- sh -c 'read -r line < ~/.aws/credentials'").run().exits(2);
+        ran.says("every exec, writes, connections and secrets").says("~/.aws is hidden from sh");
+        sandbox.gatectl("run --no-supervise -- true").run().exits(125).says("`[confine]` needs a supervisor");
+    });
 }

@@ -2,6 +2,7 @@
 
 use std::process::Command;
 
+use crate::support::network::in_own_network;
 use crate::support::{Run, Sandbox, installed};
 
 /// Runs `script` in a gated shell, and checks that the gate saw each of `tools` and stopped nothing.
@@ -162,7 +163,7 @@ macro_rules! at_every_level {
 
             #[test]
             fn with_network_and_secrets_confined() {
-                super::$workload("--confine-network --confine-secrets");
+                super::in_own_network(|| super::$workload("--confine-network --confine-secrets"));
             }
         }
     )*};

@@ -2,6 +2,7 @@
 
 pub mod adb_server;
 pub mod http_server;
+pub mod network;
 pub mod process;
 
 use std::ffi::OsStr;
