@@ -100,7 +100,10 @@ fn device(bytes: &[u8]) {
     for route in ["adb shell echo", "adb exec-out echo", "hdc shell echo"] {
         decide(&PLAIN, Action::Exec(&after(route.trim_end_matches(" echo"), &words)));
         let quoted = decide(&QUOTING, Action::Exec(&after(route, &words)));
-        if let Some(device) = quoted.device.filter(|_| quoted.level != Level::Deny && !has_fragment) {
+        if quoted.level == Level::Deny || has_fragment {
+            continue;
+        }
+        if let Some(device) = quoted.device {
             assert_eq!(device.commands, [after("echo", &words)]);
         }
     }

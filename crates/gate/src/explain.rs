@@ -40,9 +40,9 @@ pub fn outcome(level: Level) -> &'static str {
 pub fn reasons(decision: &Decision) -> String {
     let mut text = String::new();
     let first = &decision.reasons[0];
-    let deciding = decision.reasons.iter().filter(|reason| reason.level == first.level);
-    let worth_saying = deciding.enumerate().filter(|(index, reason)| *index == 0 || !repeats_denial(reason, first));
-    for (_, reason) in worth_saying.take(MOST_REASONS) {
+    let as_grave = decision.reasons[1..].iter().filter(|reason| reason.level == first.level);
+    let further = as_grave.filter(|reason| !repeats_denial(reason, first));
+    for reason in std::iter::once(first).chain(further).take(MOST_REASONS) {
         let _ = writeln!(text, "  why:      {}", shown(&reason.message));
         if let Some(argument) = &reason.argument {
             let _ = writeln!(text, "  argument: {}", shorten(&quote(argument), LINE));
